@@ -1,0 +1,91 @@
+"""How every command talks: results on standard output, the rest on standard error, never a traceback."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from ..errors import ChatMediaError
+
+FAILURES = (ChatMediaError, OSError, ValueError, MemoryError)
+
+
+def harmless(text: object) -> str:
+    """File names and model replies are text: none of it may steer the terminal."""
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text)
+    )
+
+
+def say(text: object, *, err: bool = False) -> None:
+    click.echo(harmless(text), err=err)
+
+
+def say_json(value: object, *, err: bool = False) -> None:
+    click.echo(json.dumps(value, indent=2, default=str), err=err)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or type(error).__name__
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except FAILURES as error:
+            raise click.ClickException(harmless(describe(error))) from error
+
+
+class Failures:
+    """Lets a command go on to the next file, and fail at the end."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self, error: BaseException, subject: object = "") -> None:
+        self.count += 1
+        message = describe(error)
+        say(f"Error: {message}" if str(subject) in message else f"Error: {subject}: {message}", err=True)
+
+    @contextmanager
+    def about(self, subject: object) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except FAILURES as error:
+            self.add(error, subject)
+
+    def exit(self) -> None:
+        click.get_current_context().exit(1 if self.count else 0)
+
+
+@contextmanager
+def progress_bar(label: object, total: int | None) -> Iterator[Callable[[int], object]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bars:
+        task = bars.add_task(harmless(label), total=total)
+        yield lambda done: bars.update(task, completed=done)

@@ -1,0 +1,205 @@
+"""`pack` and `unpack`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from .._archive import (
+    Archiver,
+    Outcome,
+    decompressor,
+    files_below,
+    original_name,
+    packed_name,
+    refuse_to_replace,
+)
+from .._units import counted, size_in_words
+from ..reports import Report
+from ..store import FileStore
+from ._options import PATH, force_option, json_option, parse_age, store_option
+from ._output import Failures, progress_bar, say, say_json
+
+PIPE = Path("-")
+
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+output_option = click.option("-o", "--output", type=PATH, help="Where the result goes; - is standard output.")
+recursive_option = click.option("-r", "--recursive", is_flag=True, help="Take the files in folders.")
+
+
+@click.command()
+@files_argument
+@output_option
+@recursive_option
+@click.option("--rm", "remove", is_flag=True, help="Remove each original after a verified round trip.")
+@click.option(
+    "--older-than", metavar="AGE", type=parse_age, help="With --rm, keep newer files.  [default: 1d]"
+)
+@force_option
+@store_option
+@json_option
+def pack(
+    files: tuple[Path, ...],
+    output: Path | None,
+    recursive: bool,
+    remove: bool,
+    older_than: timedelta | None,
+    force: bool,
+    store_path: Path,
+    as_json: bool,
+) -> None:
+    """Move the base64 in files into the store: log.jsonl gives log.packed.jsonl. - is a pipe."""
+    job = _Job(files, output, recursive, as_json)
+    if remove and (PIPE in files or output == PIPE):
+        raise click.UsageError("--rm needs files that it can verify, not pipes")
+    if older_than is not None and not remove:
+        raise click.UsageError("--older-than goes with --rm")
+    store = FileStore(store_path)
+    archiver = Archiver(
+        store, force, (timedelta(days=1) if older_than is None else older_than) if remove else None
+    )
+    for source, named in job.sources(packed=False):
+        with job.failures.about(source):
+            target = output or (PIPE if source == PIPE else packed_name(source))
+            with progress_bar(source, _size(source)) as progress:
+                if PIPE in (source, target):
+                    refuse_to_replace(target, force or target == PIPE)
+                    report = store._pack_file(
+                        sys.stdin.buffer if source == PIPE else source,
+                        sys.stdout.buffer if target == PIPE else target,
+                        overwrite=force,
+                        progress=progress,
+                    )
+                    outcome = Outcome(report, no_payload=not report.payloads)
+                else:
+                    outcome = archiver.pack(
+                        source, target, named=named, always=bool(output), progress=progress
+                    )
+            if outcome.no_payload and named:
+                say(f"{source}: {_no_payload_advice(source)}", err=True)
+            job.record(source, target, outcome)
+    job.finish("packed")
+
+
+@click.command()
+@files_argument
+@output_option
+@recursive_option
+@force_option
+@store_option
+@json_option
+def unpack(
+    files: tuple[Path, ...],
+    output: Path | None,
+    recursive: bool,
+    force: bool,
+    store_path: Path,
+    as_json: bool,
+) -> None:
+    """Restore packed files byte for byte: log.packed.jsonl gives log.jsonl. - is a pipe."""
+    job = _Job(files, output, recursive, as_json)
+    store = FileStore._existing(store_path)
+    for source, named in job.sources(packed=True):
+        target = output or (PIPE if source == PIPE else original_name(source))
+        if target is None:
+            raise click.UsageError(f"{source} has no .packed in its name; say where it goes with -o")
+        with job.failures.about(source):
+            if not named and not force and os.path.lexists(target):
+                job.record(source, target, Outcome(note=f"{target.name} exists; use --force to replace it"))
+                continue
+            refuse_to_replace(target, force or target == PIPE)
+            with progress_bar(source, _size(source)) as progress:
+                report = store._unpack_file(
+                    sys.stdin.buffer if source == PIPE else source,
+                    sys.stdout.buffer if target == PIPE else target,
+                    overwrite=force,
+                    progress=progress,
+                )
+            job.record(source, target, Outcome(report))
+    job.finish("unpacked")
+
+
+class _Job:
+    """The files of one command, and what became of them."""
+
+    def __init__(self, files: tuple[Path, ...], output: Path | None, recursive: bool, as_json: bool) -> None:
+        folders = [path for path in files if path != PIPE and path.is_dir()]
+        if folders and not recursive:
+            raise click.UsageError(f"{folders[0]} is a folder; use -r to take the files in it")
+        if output and (len(files) > 1 or folders):
+            raise click.UsageError("-o takes the result of one file")
+        self.failures = Failures()
+        self._files = files
+        self._as_json = as_json
+        self._stdout_is_taken = output == PIPE or (PIPE in files and not output)
+        self._rows: list[dict[str, object]] = []
+        self._reports: list[Report] = []
+
+    def sources(self, *, packed: bool) -> Iterator[tuple[Path, bool]]:
+        """Each file, and whether the user named it."""
+        for path in self._files:
+            if path != PIPE and path.is_dir():
+                found = files_below(path, self.failures.add)
+                yield from ((file, False) for file in found if bool(original_name(file)) == packed)
+            else:
+                yield path, True
+
+    def record(self, source: Path, target: Path, outcome: Outcome) -> None:
+        report = outcome.report
+        row: dict[str, object] = {
+            "source": source,
+            "target": None,
+            "removed": outcome.removed,
+            "note": outcome.note,
+        }
+        if report:
+            self._reports.append(report)
+            row |= {"target": target, **asdict(report), "blobs": report.blobs, "repeats": report.repeats}
+        self._rows.append(row)
+        if not self._as_json and report:
+            say(f"{source} -> {target}\n{_summary(report)}", err=self._stdout_is_taken)
+        if not self._as_json and outcome.removed:
+            say(f"{source}: verified and removed")
+        if outcome.note:
+            say(f"{source}: {outcome.note}", err=True)
+
+    def finish(self, verb: str) -> None:
+        if self._as_json:
+            say_json(self._rows, err=self._stdout_is_taken)
+        elif len(self._rows) > 1 or any(path.is_dir() for path in self._files):
+            sizes = _sizes(sum(r.bytes_in for r in self._reports), sum(r.bytes_out for r in self._reports))
+            skipped = len(self._rows) - len(self._reports)
+            say(
+                f"{counted(len(self._reports), 'file')} {verb} ({sizes}), {skipped} skipped",
+                err=self._stdout_is_taken,
+            )
+        self.failures.exit()
+
+
+def _size(source: Path) -> int | None:
+    return None if source == PIPE else source.stat().st_size or None
+
+
+def _no_payload_advice(source: Path) -> str:
+    command = source != PIPE and decompressor(source)
+    if not command:
+        return "no base64 payload found"
+    target = shlex.quote(str(packed_name(source.with_suffix(""))))
+    return f"no payload found, as it is compressed; pipe it in: {command} {shlex.quote(str(source))} | chatmedia pack - -o {target}"
+
+
+def _sizes(before: int, after: int) -> str:
+    return f"{size_in_words(before)} -> {size_in_words(after)}"
+
+
+def _summary(report: Report) -> str:
+    counts = f"{counted(report.payloads, 'payload')}: {counted(report.blobs, 'blob')}, {counted(report.repeats, 'repeat')}"
+    lines = [f"  {_sizes(report.bytes_in, report.bytes_out)}; {counts}"]
+    for mime_type, count in report.blobs_by_type.items():
+        lines.append(f"  {mime_type:<26}{count:>7,}{size_in_words(report.bytes_by_type[mime_type]):>12}")
+    return "\n".join(lines)

@@ -1,0 +1,36 @@
+//! Runs work without the GIL, and still answers Ctrl-C.
+
+use chatmedia_core::work::Work;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::errors::to_python;
+
+pub fn detached<T: Send>(
+    py: Python,
+    job: impl FnOnce(&Work) -> chatmedia_core::Result<T> + Send,
+) -> PyResult<T> {
+    detached_with_progress(py, None, job)
+}
+
+/// `progress` is called now and then with the input bytes done.
+pub fn detached_with_progress<T: Send>(
+    py: Python,
+    progress: Option<&Py<PyAny>>,
+    job: impl FnOnce(&Work) -> chatmedia_core::Result<T> + Send,
+) -> PyResult<T> {
+    let raised = Mutex::new(None);
+    let poll = |done: u64| {
+        let polled = Python::try_attach(|py| {
+            py.check_signals()?;
+            progress.map(|progress| progress.call1(py, (done,)).map(drop)).transpose()
+        });
+        polled.is_some_and(|result| result.map_err(|error| *raised.lock() = Some(error)).is_ok())
+    };
+    let result = py.detach(|| job(&Work::polling(&poll)));
+    // Even if the work got to its end: the signal has been consumed, and must not be lost.
+    match raised.into_inner() {
+        Some(error) => Err(error),
+        None => result.map_err(to_python),
+    }
+}

@@ -1,0 +1,39 @@
+//! The one place where the core's errors become Python's.
+
+use std::io;
+use std::path::PathBuf;
+
+use chatmedia_core::Error;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
+use pyo3::prelude::*;
+
+mod classes {
+    pyo3::import_exception!(chatmedia.errors, MediaCorruptError);
+    pyo3::import_exception!(chatmedia.errors, MediaLimitError);
+    pyo3::import_exception!(chatmedia.errors, MediaMissingError);
+    pyo3::import_exception!(chatmedia.errors, StoreError);
+}
+
+pub fn to_python(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Argument(_) => PyValueError::new_err(message),
+        Error::Limit(_) => classes::MediaLimitError::new_err(message),
+        Error::Store(_) => classes::StoreError::new_err(message),
+        Error::Missing { .. } => classes::MediaMissingError::new_err(message),
+        Error::Corrupt { .. } => classes::MediaCorruptError::new_err(message),
+        Error::Io { path, source } => os_error(path, source),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+    }
+}
+
+/// As `open()` would raise it. An exception from a Python file object comes back as itself.
+fn os_error(path: Option<PathBuf>, source: io::Error) -> PyErr {
+    match source.raw_os_error().filter(|_| cfg!(unix)) {
+        Some(number) => {
+            let cause = source.to_string().replace(&format!(" (os error {number})"), "");
+            PyOSError::new_err((number, cause, path.map(PathBuf::into_os_string)))
+        }
+        None => source.into(),
+    }
+}

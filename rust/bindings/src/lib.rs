@@ -1,0 +1,19 @@
+//! `chatmedia._core`: converts arguments, releases the GIL and maps errors. The logic is in the core.
+
+// PyO3 extracts arguments by value, and one function takes each Python parameter.
+#![allow(clippy::needless_pass_by_value, clippy::too_many_arguments)]
+
+mod detach;
+mod errors;
+mod output;
+mod store;
+mod streams;
+
+#[pyo3::pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::store::Store;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,37 @@
+//! Every failure of the core. A message names the thing, the cause and the remedy.
+
+use std::io;
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An argument that can never work.
+    #[error("{0}")]
+    Argument(String),
+    #[error("{0}")]
+    Limit(String),
+    #[error("{0}")]
+    Store(String),
+    #[error("{blob} is missing from {store}; use the store it was written to, or pack the original again")]
+    Missing { blob: String, store: String },
+    #[error("{blob} in {store} is damaged ({cause}); pack the original again, or restore it from a backup")]
+    Corrupt { blob: String, store: String, cause: String },
+    /// A failure of the caller's own file or stream, as opposed to the store's.
+    #[error("{source}")]
+    Io { path: Option<PathBuf>, source: io::Error },
+    /// The caller's [`crate::work::Work`] asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    pub(crate) fn stream(source: io::Error) -> Self {
+        Self::Io { path: None, source }
+    }
+
+    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::Io { path: Some(path.into()), source }
+    }
+}

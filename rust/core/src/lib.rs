@@ -1,0 +1,9 @@
+//! The core of chatmedia. Nothing here knows of Python.
+
+pub mod error;
+pub mod hash;
+pub mod store;
+pub mod transform;
+pub mod work;
+
+pub use error::{Error, Result};

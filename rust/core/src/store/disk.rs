@@ -1,0 +1,46 @@
+//! Every call by which a store changes the file system. All that it makes is private to the user.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+pub const TEMPORARY_PREFIX: &str = ".chatmedia-";
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+pub fn create_temporary(folder: &Path, suffix: &str) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(TEMPORARY_PREFIX).rand_bytes(12).suffix(suffix).tempfile_in(folder)
+}
+
+pub fn open_lock(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create(true).truncate(false).open(path)
+}
+
+pub fn sync_file(path: &Path) -> io::Result<()> {
+    File::options().read(true).write(cfg!(windows)).open(path)?.sync_all()
+}
+
+/// Makes the names in a folder survive a power cut. Windows has no such call.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Flushes the whole file system that holds `path`. Returns `false` where the system cannot.
+pub fn sync_file_system(path: &Path) -> io::Result<bool> {
+    let folder = File::open(path);
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(folder?)?;
+    #[cfg(not(target_os = "linux"))]
+    drop(folder);
+    Ok(cfg!(target_os = "linux"))
+}

@@ -1,0 +1,147 @@
+//! Turns spelled base64 into bytes, and bytes into the same spelling.
+
+use base64_simd::{AsOut, Base64, STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
+
+use super::spelling::{ESCAPABLE, Spelling};
+use crate::{Error, Result};
+
+/// Characters handled at a time: the text and its bytes stay in the CPU's cache.
+const CHUNK_CHARS: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = CHUNK_CHARS / 4 * 3;
+
+fn engine(url_safe: bool, unpadded: bool) -> &'static Base64 {
+    match (url_safe, unpadded) {
+        (false, false) => &STANDARD,
+        (false, true) => &STANDARD_NO_PAD,
+        (true, false) => &URL_SAFE,
+        (true, true) => &URL_SAFE_NO_PAD,
+    }
+}
+
+/// Decodes text that a run has accepted with this spelling, a chunk at a time.
+pub struct Decoder<'a> {
+    text: &'a [u8],
+    spelling: &'a Spelling,
+    chars: Vec<u8>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(text: &'a [u8], spelling: &'a Spelling) -> Self {
+        Self { text, spelling, chars: Vec::new() }
+    }
+
+    /// Appends the next chunk to `out`. Returns `false` when there was none.
+    pub fn next_chunk(&mut self, out: &mut Vec<u8>) -> Result<bool> {
+        if self.text.is_empty() {
+            return Ok(false);
+        }
+        let chars = if self.spelling.is_plain() {
+            let chunk;
+            (chunk, self.text) = self.text.split_at(self.text.len().min(CHUNK_CHARS));
+            &chunk[..chunk.len() - chunk.iter().rev().take_while(|byte| **byte == b'=').count()]
+        } else {
+            self.strip_spelling();
+            &self.chars
+        };
+        engine(self.spelling.url_safe, true).decode_append(chars, out).map_err(|_| {
+            Error::Store("a payload that was scanned does not decode; please report this".into())
+        })?;
+        Ok(true)
+    }
+
+    fn strip_spelling(&mut self) {
+        let literal = self.spelling.literal_chars();
+        let separator = self.spelling.wrap.as_ref().map(|wrap| &*wrap.separator);
+        self.chars.clear();
+        loop {
+            let stretch = literal.span(&self.text[..self.text.len().min(CHUNK_CHARS - self.chars.len())]);
+            self.chars.extend_from_slice(&self.text[..stretch]);
+            self.text = &self.text[stretch..];
+            if self.chars.len() == CHUNK_CHARS {
+                return;
+            }
+            let escaped = |index: usize| {
+                Some((ESCAPABLE[index], self.text.strip_prefix(self.spelling.escapes[index].as_deref()?)?))
+            };
+            if let Some(rest) = separator.and_then(|separator| self.text.strip_prefix(separator)) {
+                self.text = rest;
+            } else if let Some((symbol, rest)) = escaped(0).or_else(|| escaped(1)) {
+                self.chars.push(symbol);
+                self.text = rest;
+            } else {
+                // Only padding can be left.
+                self.text = &[];
+                return;
+            }
+        }
+    }
+}
+
+/// Writes bytes in a spelling. Every chunk but the last must be a multiple of three bytes.
+pub struct Encoder<'a> {
+    spelling: &'a Spelling,
+    column: usize,
+    chars: Vec<u8>,
+    spelled: Vec<u8>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(spelling: &'a Spelling) -> Self {
+        Self { spelling, column: 0, chars: Vec::new(), spelled: Vec::new() }
+    }
+
+    /// Fills the front of `out` and returns the rest, or `None` if the text does not fit.
+    pub fn encode_into<'o>(&mut self, bytes: &[u8], mut out: &'o mut [u8]) -> Option<&'o mut [u8]> {
+        let engine = engine(self.spelling.url_safe, self.spelling.unpadded);
+        for chunk in bytes.chunks(CHUNK_BYTES) {
+            if self.spelling.is_plain() {
+                let front = out.split_off_mut(..engine.encoded_length(chunk.len()))?;
+                let _ = engine.encode(chunk, front.as_out());
+            } else {
+                let text = self.encode(chunk);
+                out.split_off_mut(..text.len())?.copy_from_slice(text);
+            }
+        }
+        Some(out)
+    }
+
+    pub fn encode(&mut self, chunk: &[u8]) -> &[u8] {
+        self.chars.clear();
+        engine(self.spelling.url_safe, self.spelling.unpadded).encode_append(chunk, &mut self.chars);
+        if self.spelling.is_plain() {
+            return &self.chars;
+        }
+        self.spelled.clear();
+        let mut rest = &self.chars[..];
+        while !rest.is_empty() {
+            let mut len = rest.len();
+            if let Some(wrap) = &self.spelling.wrap {
+                if self.column == wrap.width {
+                    self.spelled.extend_from_slice(&wrap.separator);
+                    self.column = 0;
+                }
+                len = len.min(wrap.width - self.column);
+                self.column += len;
+            }
+            append_escaped(&rest[..len], self.spelling, &mut self.spelled);
+            rest = &rest[len..];
+        }
+        &self.spelled
+    }
+}
+
+fn append_escaped(line: &[u8], spelling: &Spelling, out: &mut Vec<u8>) {
+    let mut copied = 0;
+    if spelling.has_escapes() {
+        // NUL never occurs in base64, so it stands in for a character that needs no escape.
+        let wanted: [u8; 3] =
+            std::array::from_fn(|i| if spelling.escapes[i].is_some() { ESCAPABLE[i] } else { 0 });
+        for at in memchr::memchr3_iter(wanted[0], wanted[1], wanted[2], line) {
+            let escape = wanted.iter().zip(&spelling.escapes).find(|(symbol, _)| **symbol == line[at]);
+            out.extend_from_slice(&line[copied..at]);
+            out.extend_from_slice(escape.and_then(|(_, escape)| escape.as_deref()).unwrap_or_default());
+            copied = at + 1;
+        }
+    }
+    out.extend_from_slice(&line[copied..]);
+}

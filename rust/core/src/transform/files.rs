@@ -1,0 +1,157 @@
+//! Packs and unpacks the caller's files and streams. A target file appears whole or not at all.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::pack::{PackOptions, Packer};
+use super::report::Report;
+use super::stream::{WINDOW, pack_stream, unpack_stream};
+use crate::store::{Store, sync_folder};
+use crate::work::Work;
+use crate::{Error, Result};
+
+pub enum Source<'a> {
+    Path(&'a Path),
+    Stream(&'a mut (dyn Read + 'static)),
+}
+
+pub enum Target<'a> {
+    File(TargetFile<'a>),
+    Stream(&'a mut (dyn Write + 'static)),
+}
+
+#[derive(Clone, Copy)]
+pub struct TargetFile<'a> {
+    pub path: &'a Path,
+    pub overwrite: bool,
+    /// Whether to write the file even if the input had no payload.
+    pub without_payload: bool,
+}
+
+pub fn pack_file(
+    store: &Store,
+    source: Source,
+    target: Target,
+    options: PackOptions,
+    work: &Work,
+) -> Result<Report> {
+    let mut packer = Packer::new(store, options.min_size, work)?;
+    let mut transfer = Transfer::open(source, target)?;
+    transfer.run(|source, target, _| pack_stream(&mut packer, source, target, WINDOW))?;
+    if packer.tally.report.payloads > 0 || transfer.wanted_without_payload {
+        packer.pin(options.pin)?;
+        transfer.finish(store.is_durable())?;
+    }
+    Ok(packer.tally.report)
+}
+
+pub fn unpack_file(store: &Store, source: Source, target: Target, work: &Work) -> Result<Report> {
+    let mut transfer = Transfer::open(source, target)?;
+    let report = transfer
+        .run(|source, target, discardable| unpack_stream(store, source, target, discardable, WINDOW, work))?;
+    transfer.finish(store.is_durable())?;
+    Ok(report)
+}
+
+struct Transfer<'a> {
+    source: Box<dyn Read + 'a>,
+    /// Of the source, if it is a regular file.
+    metadata: Option<Metadata>,
+    sink: Sink<'a>,
+    wanted_without_payload: bool,
+}
+
+enum Sink<'a> {
+    Direct(Box<dyn Write + 'a>),
+    Staged { file: NamedTempFile, path: PathBuf, overwrite: bool },
+}
+
+impl<'a> Transfer<'a> {
+    fn open(source: Source<'a>, target: Target<'a>) -> Result<Self> {
+        if let (Source::Path(source), Target::File(target)) = (&source, &target)
+            && source.is_file()
+            && fs::canonicalize(source).ok() == fs::canonicalize(target.path).ok()
+        {
+            return Err(Error::Argument(format!(
+                "{} is both source and target; name another target",
+                source.display()
+            )));
+        }
+        let (source, metadata) = match source {
+            Source::Stream(stream) => (Box::new(stream) as Box<dyn Read>, None),
+            Source::Path(path) => open_source(path).map_err(Error::file(path))?,
+        };
+        let (sink, wanted_without_payload) = match target {
+            Target::Stream(stream) => (Sink::Direct(Box::new(stream)), true),
+            Target::File(file) => (open_sink(file).map_err(Error::file(file.path))?, file.without_payload),
+        };
+        Ok(Self { source, metadata, sink, wanted_without_payload })
+    }
+
+    fn run<T>(&mut self, job: impl FnOnce(&mut dyn Read, &mut dyn Write, bool) -> Result<T>) -> Result<T> {
+        match &mut self.sink {
+            Sink::Direct(stream) => job(&mut self.source, stream, false),
+            Sink::Staged { file, .. } => job(&mut self.source, file.as_file_mut(), true),
+        }
+    }
+
+    fn finish(self, durable: bool) -> Result<()> {
+        match self.sink {
+            Sink::Direct(mut stream) => stream.flush().map_err(Error::stream),
+            Sink::Staged { file, path, overwrite } => {
+                publish(file, &path, overwrite, self.metadata.as_ref(), durable).map_err(Error::file(path))
+            }
+        }
+    }
+}
+
+fn open_source(path: &Path) -> io::Result<(Box<dyn Read>, Option<Metadata>)> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        // Lets the system word the error, with its own error number.
+        file.read_exact(&mut [0])?;
+    }
+    // A log may grow for as long as we read it. Files that the kernel makes up report no length.
+    if metadata.is_file() && metadata.len() > 0 {
+        return Ok((Box::new(file.take(metadata.len())), Some(metadata)));
+    }
+    Ok((Box::new(file), None))
+}
+
+fn open_sink(target: TargetFile<'_>) -> io::Result<Sink<'static>> {
+    // Renaming over a device or a named pipe would replace it.
+    if fs::metadata(target.path).is_ok_and(|existing| !existing.is_file()) {
+        return Ok(Sink::Direct(Box::new(File::options().write(true).open(target.path)?)));
+    }
+    let path = fs::canonicalize(target.path).or_else(|_| std::path::absolute(target.path))?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::metadata(folder)?;
+    let file = tempfile::Builder::new().prefix(".chatmedia-").suffix(".tmp").tempfile_in(folder)?;
+    Ok(Sink::Staged { file, path, overwrite: target.overwrite })
+}
+
+fn publish(
+    file: NamedTempFile,
+    path: &Path,
+    overwrite: bool,
+    source: Option<&Metadata>,
+    durable: bool,
+) -> io::Result<()> {
+    // Like gzip, the result keeps the source's time and permissions where the file system has them.
+    if let Some(source) = source {
+        let _ = source.modified().and_then(|time| file.as_file().set_modified(time));
+        let _ = file.as_file().set_permissions(source.permissions());
+    }
+    if durable {
+        file.as_file().sync_all()?;
+    }
+    if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?;
+    match path.parent() {
+        Some(folder) if durable => sync_folder(folder),
+        _ => Ok(()),
+    }
+}

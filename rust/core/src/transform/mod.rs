@@ -1,0 +1,34 @@
+//! Moves base64 out of bytes and back. Nothing is parsed, so any input survives the round trip.
+//!
+//! Packing is `scan` (where payloads are), `repeats` (which are the same), `ingest` (into the store) and
+//! `pack` (the text around them). `unpack` plans the way back and `render` fills it in.
+
+mod alphabet;
+mod codec;
+mod files;
+mod ingest;
+mod pack;
+mod pointer;
+mod render;
+mod repeats;
+mod report;
+mod run;
+mod scan;
+mod spelling;
+mod stream;
+mod unpack;
+
+pub use files::{Source, Target, TargetFile, pack_file, unpack_file};
+pub use pack::{PackOptions, Packed, pack};
+pub use report::Report;
+pub use unpack::{Unpacked, unpack};
+
+/// Splits the first `len` bytes off `out`.
+fn take_front<'a>(out: &mut &'a mut [u8], len: usize) -> &'a mut [u8] {
+    let (front, rest) = std::mem::take(out).split_at_mut(len);
+    *out = rest;
+    front
+}
+
+#[cfg(test)]
+mod tests;

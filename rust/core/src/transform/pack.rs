@@ -1,0 +1,231 @@
+//! Packs text that is in memory: a whole document, or one window of a stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::ingest::ingest;
+use super::pointer::{self, PREFIX, PREFIXES, Pointer};
+use super::repeats::{Distinct, Earlier, Payload};
+use super::report::Tally;
+use super::scan::Scanner;
+use super::take_front;
+use crate::hash::Digest;
+use crate::store::{Commit, FileType, Store};
+use crate::work::Work;
+use crate::{Error, Result};
+
+const SMALLEST_MIN_SIZE: usize = 256;
+/// A pointer's `chatmedia+sha256` is all base64 characters, so a payload just before it can swallow this much.
+pub const LOOKBEHIND: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct PackOptions<'a> {
+    pub pin: &'a str,
+    /// The fewest base64 characters that are worth a blob.
+    pub min_size: usize,
+}
+
+/// Packs a document, and pins what the result needs.
+pub fn pack<'t>(store: &Store, text: &'t [u8], options: PackOptions, work: &Work) -> Result<Packed<'t>> {
+    let mut packer = Packer::new(store, options.min_size, work)?;
+    let (packed, _) = packer.pack_window(text, Resume::default(), true)?;
+    packer.pin(options.pin)?;
+    Ok(packed)
+}
+
+/// Packed text that has yet to be copied together, so that the caller can choose where.
+pub struct Packed<'t> {
+    text: &'t [u8],
+    pieces: Vec<Piece>,
+    pointers: Vec<String>,
+}
+
+/// What one thread scanned.
+#[derive(Default)]
+struct Piece {
+    range: Range<usize>,
+    /// Each payload's place, and its index among the distinct ones.
+    payloads: Vec<(Range<usize>, usize)>,
+    /// For each stretch of text around the payloads, the prefixes in it.
+    escapes: Vec<usize>,
+    mentioned: BTreeMap<Digest, FileType>,
+}
+
+impl Piece {
+    fn literals(&self) -> impl Iterator<Item = Range<usize>> {
+        let starts = [self.range.start].into_iter().chain(self.payloads.iter().map(|(place, _)| place.end));
+        let ends = self.payloads.iter().map(|(place, _)| place.start).chain([self.range.end]);
+        starts.zip(ends).map(|(start, end)| start..end)
+    }
+
+    fn packed_len(&self, pointers: &[String]) -> usize {
+        let literals: usize =
+            self.literals().zip(&self.escapes).map(|(text, escapes)| text.len() + escapes).sum();
+        literals + self.payloads.iter().map(|(_, index)| pointers[*index].len()).sum::<usize>()
+    }
+}
+
+impl Packed<'_> {
+    pub fn size(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.packed_len(&self.pointers)).sum()
+    }
+
+    /// Whether the result is the input itself.
+    pub fn is_unchanged(&self) -> bool {
+        self.pieces.iter().all(|piece| piece.escapes == [0])
+    }
+
+    /// Fills `out`, which must be [`Self::size`] bytes long.
+    pub fn write_into(&self, mut out: &mut [u8], work: &Work) -> Result<()> {
+        let size = out.len();
+        let jobs =
+            self.pieces.iter().map(|piece| (piece, take_front(&mut out, piece.packed_len(&self.pointers))));
+        work.map(jobs.collect(), size, |(): &mut (), (piece, mut out)| {
+            let pointers = piece.payloads.iter().map(|(_, index)| self.pointers[*index].as_str()).chain([""]);
+            for ((literal, escapes), pointer) in piece.literals().zip(&piece.escapes).zip(pointers) {
+                let literal = &self.text[literal];
+                pointer::copy_escaping(literal, take_front(&mut out, literal.len() + escapes));
+                take_front(&mut out, pointer.len()).copy_from_slice(pointer.as_bytes());
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    pub fn to_vec(&self, work: &Work) -> Result<Vec<u8>> {
+        let mut out = vec![0; self.size()];
+        self.write_into(&mut out, work)?;
+        Ok(out)
+    }
+}
+
+/// Where a window takes over from the one before.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Resume {
+    pub emit: usize,
+    /// After `emit` when the text between them may be the start of a prefix.
+    pub scan: usize,
+}
+
+/// The state of one pack, across its windows.
+pub(super) struct Packer<'a> {
+    pub store: &'a Store,
+    pub work: &'a Work<'a>,
+    pub min_size: usize,
+    pub commit: Commit<'a>,
+    pub tally: Tally,
+    /// Blobs that escaped pointers name.
+    mentioned: BTreeSet<Digest>,
+    earlier: Earlier,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(store: &'a Store, min_size: usize, work: &'a Work) -> Result<Self> {
+        if min_size < SMALLEST_MIN_SIZE {
+            return Err(Error::Argument(format!("min_size must be at least {SMALLEST_MIN_SIZE}")));
+        }
+        let (tally, mentioned, earlier) = Default::default();
+        Ok(Self { store, work, min_size, commit: store.commit(), tally, mentioned, earlier })
+    }
+
+    /// Packs as much of `text` as can be decided, and says where the next window must go on.
+    pub fn pack_window<'t>(
+        &mut self,
+        text: &'t [u8],
+        from: Resume,
+        last: bool,
+    ) -> Result<(Packed<'t>, Resume)> {
+        let scanner = Scanner { text, last, min_size: self.min_size };
+        let distinct = Distinct::default();
+        let ranges = scanner.pieces(from.scan, (text.len() / (8 * self.work.threads())).max(1 << 20));
+        let scanned = self.work.map(ranges, text.len(), |(): &mut (), range| {
+            let emit = if range.start == from.scan { from.emit } else { range.start };
+            self.scan_piece(&scanner, range, emit, &distinct)
+        })?;
+        let next = scanned.last().map_or(from, |(piece, scan)| Resume { emit: piece.range.end, scan: *scan });
+        let mut pieces: Vec<Piece> = scanned.into_iter().map(|(piece, _)| piece).collect();
+
+        let payloads = distinct.into_payloads();
+        let mentioned = pieces.iter_mut().flat_map(|piece| std::mem::take(&mut piece.mentioned)).collect();
+        let pointers = self.store_payloads(&payloads, mentioned)?;
+        if !last {
+            payloads
+                .iter()
+                .zip(&pointers)
+                .for_each(|(payload, pointer)| self.earlier.remember(payload.text, pointer));
+        }
+        self.tally.report.payloads += pieces.iter().map(|piece| piece.payloads.len() as u64).sum::<u64>();
+        Ok((Packed { text, pieces, pointers: pointers.iter().map(Pointer::to_string).collect() }, next))
+    }
+
+    fn scan_piece<'t>(
+        &self,
+        scanner: &Scanner<'t>,
+        range: Range<usize>,
+        emit: usize,
+        distinct: &Distinct<'t>,
+    ) -> Result<(Piece, usize)> {
+        let text = scanner.text;
+        let mut piece = Piece::default();
+        let reached = scanner.scan(range.clone(), self.work, |place, spelling| {
+            piece.payloads.push((place.clone(), distinct.index_of(&text[place], spelling)));
+        })?;
+        piece.range = emit..reached;
+        if range.end == text.len() && !scanner.last {
+            let tail = &text[piece.payloads.last().map_or(emit, |(place, _)| place.end)..reached];
+            piece.range.end -= (1..PREFIX.len()).find(|len| tail.ends_with(&PREFIX[..*len])).unwrap_or(0);
+        }
+        for literal in piece.literals().collect::<Vec<_>>() {
+            let from = literal.start.saturating_sub(LOOKBEHIND);
+            let mut escapes = 0;
+            for at in PREFIXES.find_iter(&text[from..literal.end]).map(|at| from + at) {
+                escapes += usize::from(at >= literal.start);
+                piece
+                    .mentioned
+                    .extend(pointer::mentioned(&text[at + PREFIX.len()..], self.store.algorithm()));
+            }
+            piece.escapes.push(escapes);
+        }
+        Ok((piece, reached))
+    }
+
+    fn store_payloads(
+        &mut self,
+        payloads: &[Payload],
+        mentioned: BTreeMap<Digest, FileType>,
+    ) -> Result<Vec<Pointer>> {
+        if payloads.is_empty() && mentioned.is_empty() {
+            return Ok(Vec::new());
+        }
+        let bytes = if self.tally.blobs.is_empty() { 0 } else { payloads.iter().map(|p| p.text.len()).sum() };
+        let known = self.work.map(payloads.iter().collect(), bytes, |(): &mut (), payload| {
+            Ok(self.earlier.pointer_of(payload).map(|pointer| pointer.blob))
+        })?;
+        let unknown: Vec<_> =
+            payloads.iter().zip(&known).filter(|(_, blob)| blob.is_none()).map(|(p, _)| p).collect();
+
+        let mut step = self.commit.step(self.work)?;
+        let written = ingest(self.store, &unknown, &self.tally.blobs, self.work)?;
+        step.claim(written.iter().filter(|blob| !self.tally.blobs.contains(&blob.digest)))?;
+        let unseen = mentioned.into_iter().filter(|(digest, _)| !self.mentioned.contains(digest));
+        // Text may only look like a pointer, so a blob that is not here is no error.
+        let mentioned = self.store.existing(unseen, self.work)?;
+        step.claim(&mentioned)?;
+        drop(step);
+        self.mentioned.extend(mentioned.iter().map(|blob| blob.digest));
+        written.iter().for_each(|blob| self.tally.add(blob));
+
+        let mut written = written.into_iter();
+        let blobs = known.into_iter().filter_map(|blob| blob.or_else(|| written.next()));
+        let algorithm = self.store.algorithm();
+        Ok(blobs
+            .zip(payloads)
+            .map(|(blob, p)| Pointer { algorithm, blob, spelling: p.spelling.clone() })
+            .collect())
+    }
+
+    /// Pins everything that the packed text needs.
+    pub fn pin(&mut self, name: &str) -> Result<()> {
+        self.commit.pin(name, self.tally.blobs.union(&self.mentioned), self.work)
+    }
+}

@@ -1,0 +1,99 @@
+//! Recognises a payload that has occurred before, without decoding it.
+//!
+//! A sample finds the candidates and a full comparison proves the repeat. A repeat that goes unnoticed is
+//! decoded and hashed, and still gives the same blob.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
+
+use parking_lot::Mutex;
+
+use super::pointer::Pointer;
+use super::spelling::Spelling;
+
+/// Payloads that differ only outside the sample must not each be compared with all the others.
+const MAX_CANDIDATES: usize = 4;
+const CACHE_BYTES: usize = 48 << 20;
+/// Smaller payloads are as cheap to hash again as to keep.
+const CACHE_FROM: usize = 16 << 10;
+
+fn sample(text: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write_usize(text.len());
+    for quarter in 1..=4 {
+        let end = text.len() * quarter / 4;
+        hasher.write(&text[end.saturating_sub(24)..end]);
+    }
+    hasher.finish()
+}
+
+pub struct Payload<'a> {
+    pub text: &'a [u8],
+    pub spelling: Spelling,
+}
+
+/// The distinct payloads of one window, shared by the threads that scan it.
+#[derive(Default)]
+pub struct Distinct<'a>(Mutex<Table<'a>>);
+
+#[derive(Default)]
+struct Table<'a> {
+    payloads: Vec<Payload<'a>>,
+    by_sample: HashMap<u64, Vec<usize>>,
+}
+
+impl<'a> Distinct<'a> {
+    /// The payload's index in [`Self::into_payloads`].
+    pub fn index_of(&self, text: &'a [u8], spelling: Spelling) -> usize {
+        let key = sample(text);
+        let candidates: Vec<_> = {
+            let table = self.0.lock();
+            let newest = table.by_sample.get(&key).into_iter().flatten().rev().take(MAX_CANDIDATES);
+            newest
+                .filter(|i| table.payloads[**i].spelling == spelling)
+                .map(|i| (*i, table.payloads[*i].text))
+                .collect()
+        };
+        if let Some((index, _)) = candidates.iter().find(|(_, earlier)| *earlier == text) {
+            return *index;
+        }
+        let mut table = self.0.lock();
+        let index = table.payloads.len();
+        table.payloads.push(Payload { text, spelling });
+        table.by_sample.entry(key).or_default().push(index);
+        index
+    }
+
+    pub fn into_payloads(self) -> Vec<Payload<'a>> {
+        self.0.into_inner().payloads
+    }
+}
+
+/// Payloads of earlier windows, as far as they fit.
+#[derive(Default)]
+pub struct Earlier {
+    by_sample: HashMap<u64, (Box<[u8]>, Pointer)>,
+    bytes: usize,
+}
+
+impl Earlier {
+    pub fn pointer_of(&self, payload: &Payload) -> Option<&Pointer> {
+        let (text, pointer) = self.by_sample.get(&sample(payload.text))?;
+        (pointer.spelling == payload.spelling && **text == *payload.text).then_some(pointer)
+    }
+
+    pub fn remember(&mut self, text: &[u8], pointer: &Pointer) {
+        let key = sample(text);
+        if !(CACHE_FROM..CACHE_BYTES / 4).contains(&text.len()) || self.by_sample.contains_key(&key) {
+            return;
+        }
+        self.bytes += text.len();
+        // Any entry may go: dropping the oldest would never hit in a log that cycles through its images.
+        while self.bytes > CACHE_BYTES
+            && let Some((_, (dropped, _))) = self.by_sample.extract_if(|_, _| true).next()
+        {
+            self.bytes -= dropped.len();
+        }
+        self.by_sample.insert(key, (text.into(), pointer.clone()));
+    }
+}

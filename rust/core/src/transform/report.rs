@@ -1,0 +1,34 @@
+//! What a pack or an unpack did.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::hash::Digest;
+use crate::store::Blob;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// Every occurrence, repeats included.
+    pub payloads: u64,
+    /// The count and the bytes of distinct blobs, by MIME type.
+    pub media: BTreeMap<&'static str, (u64, u64)>,
+}
+
+/// A report in the making. A tree, because a growing hash table would briefly need its memory three times.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub report: Report,
+    pub blobs: BTreeSet<Digest>,
+}
+
+impl Tally {
+    /// Counts a blob unless it has been counted before.
+    pub fn add(&mut self, blob: &Blob) {
+        if self.blobs.insert(blob.digest) {
+            let (count, bytes) = self.report.media.entry(blob.file_type.mime_type()).or_default();
+            *count += 1;
+            *bytes += blob.size;
+        }
+    }
+}

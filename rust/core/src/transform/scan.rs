@@ -1,0 +1,153 @@
+//! Finds the payloads in a window of text.
+//!
+//! The result is defined by [`Scanner::step`], applied from left to right. Two short cuts give the same
+//! result faster, and both rest on *barriers*: bytes that no payload or escape can contain, so that every
+//! left-to-right scan passes through them. Text is probed only once per `min_size` bytes, and a window is
+//! cut at barriers into pieces for several threads.
+
+use std::ops::Range;
+
+use super::alphabet::CharSet;
+use super::run::{Outcome, Run, backslashes, symbol_at};
+use super::spelling::{MAX_BACKSLASHES, MIN_WIDTH, Spelling};
+use crate::Result;
+use crate::work::Work;
+
+/// More than any one decision needs to see ahead: a separator and a group of escapes, or a pointer's hash.
+pub const LOOKAHEAD: usize = 1024;
+const CHECK_EVERY: usize = 1 << 20;
+
+pub struct Scanner<'a> {
+    pub text: &'a [u8],
+    /// Whether the input ends with this window.
+    pub last: bool,
+    pub min_size: usize,
+}
+
+enum Step {
+    Skip(usize),
+    Payload(usize, Spelling),
+    NeedMore,
+}
+
+impl Scanner<'_> {
+    /// Past this position, nothing can be decided without the next window.
+    pub fn limit(&self) -> usize {
+        if self.last { usize::MAX } else { self.text.len().saturating_sub(LOOKAHEAD) }
+    }
+
+    /// Cuts the text from `start` on into pieces of about `size` bytes that can be scanned separately.
+    pub fn pieces(&self, mut start: usize, size: usize) -> Vec<Range<usize>> {
+        // A piece that ends well before the limit never has to wait for the next window.
+        let latest_cut = self.limit().min(self.text.len()).saturating_sub(LOOKAHEAD);
+        let mut pieces = Vec::new();
+        while let Some(cut) = self.next_barrier(start + size..latest_cut.min(start + 2 * size)) {
+            pieces.push(start..cut);
+            start = cut;
+        }
+        pieces.push(start..self.text.len());
+        pieces
+    }
+
+    /// Reports each payload in `piece`, and returns where the scan got to.
+    pub fn scan(
+        &self,
+        piece: Range<usize>,
+        work: &Work,
+        mut found: impl FnMut(Range<usize>, Spelling),
+    ) -> Result<usize> {
+        let end = piece.end.min(self.limit());
+        let (mut at, mut checked) = (piece.start, piece.start);
+        while at < end {
+            // Any payload that starts between `at` and the probe is long enough to cover the probe.
+            let probe = at.saturating_add(self.min_size - 1).min(end - 1);
+            at = self.after_last_barrier(at..probe);
+            while at <= probe {
+                match self.step(at) {
+                    Step::Skip(next) => at = next,
+                    Step::Payload(next, spelling) => {
+                        found(at..next, spelling);
+                        at = next;
+                    }
+                    Step::NeedMore => return Ok(at),
+                }
+            }
+            if at - checked > CHECK_EVERY {
+                work.check()?;
+                checked = at;
+            }
+        }
+        Ok(at)
+    }
+
+    fn step(&self, at: usize) -> Step {
+        let rest = &self.text[at..];
+        if symbol_at(self.text, at).is_none_or(|(symbol, _)| symbol == b'=') {
+            return Step::Skip(at + escape_len(rest));
+        }
+        let head = &rest[..rest.len().min(MIN_WIDTH)];
+        let word = CharSet::EITHER_ALPHABET.span(head);
+        if word < MIN_WIDTH && rest.get(word) != Some(&b'\\') || is_number_or_hex(head) {
+            return Step::Skip(at + word);
+        }
+        let mut run = Run::new(self.min_size);
+        match run.follow(self.text, at, self.limit()) {
+            Outcome::Paused { .. } => Step::NeedMore,
+            Outcome::Ended { end, .. } if run.is_payload() => Step::Payload(end, run.spelling),
+            Outcome::Ended { retry, .. } => Step::Skip(retry),
+        }
+    }
+
+    fn is_barrier(&self, at: usize) -> bool {
+        let after = |allowed: fn(u8) -> bool| at > 0 && allowed(self.text[at - 1]);
+        match self.text[at] {
+            b'\\' | b'=' | b'"' | b'\n' | b'\r' | b'\t' => false,
+            // Inside a separator, these follow a quote, a comma, a blank or an escaped newline.
+            b' ' | b',' => after(|before| before != b'n' && CharSet::EITHER_ALPHABET.contains(before)),
+            byte => !CharSet::EITHER_ALPHABET.contains(byte),
+        }
+    }
+
+    fn next_barrier(&self, mut within: Range<usize>) -> Option<usize> {
+        while within.start < within.end {
+            within.start += CharSet::EITHER_ALPHABET.span(&self.text[within.clone()]);
+            if within.start < within.end && self.is_barrier(within.start) {
+                return Some(within.start);
+            }
+            within.start += 1;
+        }
+        None
+    }
+
+    fn after_last_barrier(&self, mut within: Range<usize>) -> usize {
+        loop {
+            within.end -= CharSet::EITHER_ALPHABET.span_back(&self.text[within.clone()]);
+            if within.is_empty() || self.is_barrier(within.end - 1) {
+                return within.end;
+            }
+            within.end -= 1;
+        }
+    }
+}
+
+/// How far to skip from a byte that starts no payload. An escape goes as a whole, or the `n` of `\n`
+/// could start a payload and leave its backslash in front of the pointer.
+fn escape_len(text: &[u8]) -> usize {
+    match backslashes(text) {
+        0 => 1,
+        count if count > MAX_BACKSLASHES => MAX_BACKSLASHES,
+        count => match &text[count..] {
+            [b'b' | b'f' | b'n' | b'r' | b't', ..] => count + 1,
+            [b'u', digits @ ..] => {
+                count + 1 + digits.iter().take(4).take_while(|b| b.is_ascii_hexdigit()).count()
+            }
+            _ => count,
+        },
+    }
+}
+
+/// A long number must stay a number for JSON to stay valid, and lists of hashes are not media.
+fn is_number_or_hex(head: &[u8]) -> bool {
+    head.iter().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b'+' | b'-'))
+        && !head.iter().all(u8::is_ascii_alphabetic)
+}

@@ -1,0 +1,154 @@
+//! How long work runs: on how many threads, and how the caller stops it.
+//!
+//! Threads live for one call. There is no pool, so nothing is left broken in a forked child.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// Each thread has buffers of its own, so this also bounds memory.
+const MAX_THREADS: usize = 8;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Below this many bytes of work, starting a thread costs more than it saves.
+const PARALLEL_FROM: usize = 256 << 10;
+
+/// Called on the caller's thread with the input bytes done so far. `false` stops the work.
+pub type Poll<'a> = &'a (dyn Fn(u64) -> bool + Sync);
+
+pub struct Work<'a> {
+    threads: usize,
+    poll: Option<Poll<'a>>,
+    caller: ThreadId,
+    last_poll: Mutex<Instant>,
+    done: AtomicU64,
+    stopped: AtomicBool,
+}
+
+impl Default for Work<'_> {
+    fn default() -> Self {
+        Self::on_threads(default_threads())
+    }
+}
+
+impl<'a> Work<'a> {
+    pub fn on_threads(threads: usize) -> Self {
+        Self {
+            threads: threads.clamp(1, MAX_THREADS),
+            poll: None,
+            caller: thread::current().id(),
+            last_poll: Mutex::new(Instant::now()),
+            done: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
+        }
+    }
+
+    pub fn polling(poll: Poll<'a>) -> Self {
+        Self { poll: Some(poll), ..Self::default() }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub(crate) fn set_done(&self, bytes: u64) {
+        self.done.store(bytes, Relaxed);
+    }
+
+    /// Fails once the caller wants to stop. Cheap enough for every few kilobytes of work.
+    pub fn check(&self) -> Result<()> {
+        if let Some(poll) = self.poll
+            && thread::current().id() == self.caller
+            && self.last_poll.lock().elapsed() >= POLL_INTERVAL
+        {
+            if !poll(self.done.load(Relaxed)) {
+                self.stopped.store(true, Relaxed);
+            }
+            *self.last_poll.lock() = Instant::now();
+        }
+        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Runs `job` on every item and returns the results in order, or the earliest item's error.
+    /// `bytes` estimates the whole work. Each thread reuses one scratch value `S` for its items.
+    pub(crate) fn map<T: Send, S: Default, R: Send>(
+        &self,
+        items: Vec<T>,
+        bytes: usize,
+        job: impl Fn(&mut S, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let helpers = if bytes < PARALLEL_FROM { 0 } else { self.threads.min(items.len()).saturating_sub(1) };
+        let queue = Mutex::new(items.into_iter().enumerate());
+        let results = Mutex::new(Vec::new());
+        let drain = || {
+            let mut scratch = S::default();
+            loop {
+                let Some((index, item)) = queue.lock().next() else { return };
+                let result = self.check().and_then(|()| job(&mut scratch, item));
+                if result.is_err() {
+                    queue.lock().by_ref().for_each(drop);
+                }
+                results.lock().push((index, result));
+            }
+        };
+        let caller = thread::current();
+        let finished = AtomicU64::new(0);
+        thread::scope(|scope| {
+            // A thread that the system refuses only makes the work slower.
+            let helpers: Vec<_> = (0..helpers)
+                .filter_map(|_| {
+                    let helper = || {
+                        drain();
+                        finished.fetch_add(1, Relaxed);
+                        caller.unpark();
+                    };
+                    thread::Builder::new().spawn_scoped(scope, helper).ok()
+                })
+                .collect();
+            drain();
+            // Only this thread can poll, so it keeps doing so while the others finish.
+            while finished.load(Relaxed) < helpers.len() as u64 && !helpers.iter().all(|h| h.is_finished()) {
+                thread::park_timeout(POLL_INTERVAL);
+                let _ = self.check();
+            }
+        });
+        let mut results = results.into_inner();
+        results.sort_unstable_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+fn default_threads() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    let chosen = std::env::var("CHATMEDIA_THREADS").ok().and_then(|count| count.parse().ok());
+    chosen.unwrap_or_else(|| *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from)))
+}
+
+/// Splits `items` into consecutive batches of at most `max_count` items and about `max_bytes`.
+pub(crate) fn batches<T>(
+    items: impl IntoIterator<Item = T>,
+    max_count: usize,
+    max_bytes: usize,
+    size: impl Fn(&T) -> usize,
+) -> Vec<Vec<T>> {
+    let mut all: Vec<Vec<T>> = Vec::new();
+    let mut bytes = 0;
+    for item in items {
+        let added = size(&item);
+        match all.last_mut() {
+            Some(batch) if batch.len() < max_count && bytes + added <= max_bytes => {
+                bytes += added;
+                batch.push(item);
+            }
+            _ => {
+                bytes = added;
+                all.push(vec![item]);
+            }
+        }
+    }
+    all
+}
