@@ -111,7 +111,9 @@ impl<'a> Work<'a> {
                 .collect();
             drain();
             // Only this thread can poll, so it keeps doing so while the others finish.
-            while finished.load(Relaxed) < helpers.len() as u64 && !helpers.iter().all(|h| h.is_finished()) {
+            while finished.load(Relaxed) < helpers.len() as u64
+                && !helpers.iter().all(thread::ScopedJoinHandle::is_finished)
+            {
                 thread::park_timeout(POLL_INTERVAL);
                 let _ = self.check();
             }

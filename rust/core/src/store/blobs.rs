@@ -20,6 +20,7 @@ pub struct Blob {
 }
 
 impl Store {
+    #[allow(clippy::unused_self)]
     pub(super) fn blob_key(&self, digest: &Digest, file_type: FileType) -> String {
         format!("media/{digest}.{}", file_type.extension())
     }

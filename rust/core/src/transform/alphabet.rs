@@ -47,6 +47,7 @@ impl CharSet {
     }
 
     /// Comparisons without branches, which the compiler turns into SSE2 or NEON.
+    #[allow(clippy::needless_bitwise_bool)]
     fn span_portable(&self, text: &[u8]) -> usize {
         let extra = b"+/-_".map(|symbol| if self.contains(symbol) { symbol } else { b'0' });
         let belongs = |byte: u8| {

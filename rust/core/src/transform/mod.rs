@@ -24,6 +24,7 @@ pub use report::Report;
 pub use unpack::{Unpacked, unpack};
 
 /// Splits the first `len` bytes off `out`.
+#[allow(clippy::mut_mut)]
 fn take_front<'a>(out: &mut &'a mut [u8], len: usize) -> &'a mut [u8] {
     let (front, rest) = std::mem::take(out).split_at_mut(len);
     *out = rest;

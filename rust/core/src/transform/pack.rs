@@ -213,7 +213,9 @@ impl<'a> Packer<'a> {
         step.claim(&mentioned)?;
         drop(step);
         self.mentioned.extend(mentioned.iter().map(|blob| blob.digest));
-        written.iter().for_each(|blob| self.tally.add(blob));
+        for blob in &written {
+            self.tally.add(blob);
+        }
 
         let mut written = written.into_iter();
         let blobs = known.into_iter().filter_map(|blob| blob.or_else(|| written.next()));

@@ -68,7 +68,9 @@ pub fn render(plan: &Unpacked, segments: &[Segment], mut out: &mut [u8], work: &
     let jobs = payloads.into_iter().map(Job::Payloads).chain(texts.into_iter().map(Job::Texts));
     work.map(jobs.collect(), size, |buffer: &mut Vec<u8>, job| match job {
         Job::Texts(texts) => {
-            texts.into_iter().for_each(|(text, place)| pointer::copy_unescaping(text, place));
+            for (text, place) in texts {
+                pointer::copy_unescaping(text, place);
+            }
             Ok(())
         }
         Job::Payloads(payloads) => render_payloads(plan.store, payloads, buffer, work),
