@@ -1,0 +1,104 @@
+"""Clocks, memory readings, fresh processes and tables, for all the benchmarks."""
+
+import argparse
+import hashlib
+import json
+import os
+import platform
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+T = TypeVar("T")
+
+
+class Cost(TypedDict):
+    wall: float
+    cpu: float
+    peak: int
+
+
+def _proc_field(file: str, name: str) -> str | None:
+    path = Path("/proc", file)
+    for line in path.read_text().splitlines() if path.exists() else ():
+        if line.startswith(name):
+            return line.partition(":")[2].strip()
+    return None
+
+
+def peak_memory() -> int:
+    """The peak resident bytes of this process, or of a program that it ran if that is more."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    # On Linux a process inherits ru_maxrss from its parent; VmHWM starts afresh.
+    mark = _proc_field("self/status", "VmHWM")
+    own = int(mark.split()[0]) * 1024 if mark else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit)
+
+
+def _cpu_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def measure(work: Callable[[], T]) -> tuple[T, Cost]:
+    cpu, start = _cpu_time(), time.perf_counter()
+    result = work()
+    return result, Cost(wall=time.perf_counter() - start, cpu=_cpu_time() - cpu, peak=peak_memory())
+
+
+def in_fresh_process(
+    work: Callable[..., object], *arguments: object, python: str = sys.executable, env: Mapping[str, str] = {}
+) -> Any:
+    """Calls a top-level function of a benchmark script. Arguments arrive as text; the result is JSON."""
+    script = Path(work.__code__.co_filename).absolute()
+    code = (
+        f"import json, sys; sys.path.insert(0, {str(script.parent)!r}); import {script.stem} as script; "
+        f"print(json.dumps(script.{work.__name__}(*sys.argv[1:])))"
+    )
+    # Otherwise this step would pay for writing back the files of the one before.
+    os.sync()
+    command = [python, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"{work.__name__}({', '.join(map(str, arguments))}) failed with status {done.returncode}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError("must be above zero")
+        return value
+
+    return number
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def machine() -> str:
+    cpu = _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine()
+    return f"{cpu}, {cores()} cores, {platform.system()}, Python {platform.python_version()}"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.1f}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = [header, *([*row, *[""] * (len(header) - len(row))] for row in rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    print()
+    for first, *rest in table:
+        print("|", " | ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]), "|", flush=True)
