@@ -1,6 +1,7 @@
 """The rules of `chatmedia pack` for files on disk: which to take, what to call them, when to remove them."""
 
 import errno
+import json
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
 
-from .errors import StoreError
+from .errors import MediaCorruptError, MediaMissingError, StoreError
 from .reports import Report
 from .store import FileStore
 
@@ -39,8 +40,10 @@ def original_name(path: Path) -> Path | None:
 
 def files_below(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[Path]:
     """Regular files in a fixed order, without links, stores, Git's own files and our temporary ones."""
+    if _is_in_a_store(folder):
+        return
     for parent, folders, names in os.walk(folder, onerror=on_error):
-        if "store.json" in names and {"tmp", "media", "snapshots"} & set(folders) and _is_store(Path(parent)):
+        if "store.json" in names and _is_store(Path(parent)):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name != ".git")
@@ -50,11 +53,25 @@ def files_below(folder: Path, on_error: Callable[[OSError], object]) -> Iterator
 
 
 def _is_store(folder: Path) -> bool:
+    """Does not open it: a store that this version cannot read must be left alone too."""
+    path = folder / "store.json"
     try:
-        FileStore._existing(folder)
-    except StoreError:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            config = json.loads(file.read(1 << 16))
+    except (OSError, ValueError, RecursionError):
         return False
-    return True
+    return isinstance(config, dict) and {"version", "hash"} <= config.keys()
+
+
+def _is_in_a_store(path: Path) -> bool:
+    return any(map(_is_store, path.resolve().parents))
+
+
+def reason_to_skip(target: Path) -> str | None:
+    """For a file found in a folder. Writing through a link would replace a file that nobody named."""
+    return f"skipped: {target.name} is a link" if target.is_symlink() else None
 
 
 def refuse_to_replace(target: Path, force: bool) -> None:
@@ -90,7 +107,9 @@ class Archiver:
     def pack(
         self, source: Path, target: Path, *, named: bool, always: bool, progress: Callable[[int], object]
     ) -> Outcome:
-        """Packs one file, `named` by the user or found in a folder. `always` writes a target without payloads."""
+        """Packs a file, `named` by the user or found in a folder; if `always`, even one with no payload."""
+        if not named and (note := reason_to_skip(target)):
+            return Outcome(note=note)
         before = source.stat()
         removing = self.remove_older_than is not None
         if named and not removing:
@@ -118,7 +137,13 @@ class Archiver:
             return Outcome(
                 note=None if done else f"changed since {target.name} was made; use --force to pack it again"
             )
-        if not self._round_trips(source, target):
+        try:
+            same = self._round_trips(source, target)
+        except (MediaMissingError, MediaCorruptError):
+            raise
+        except StoreError:
+            same = False  # it was never packed
+        if not same:
             cause = f"exists and is not {source.name} packed; --rm never replaces a file, so move it away"
             raise FileExistsError(errno.EEXIST, cause, str(target))
         reason = self._reason_to_keep(source, before)
@@ -134,6 +159,8 @@ class Archiver:
             return None
         if source.is_symlink() or not source.is_file():
             return "it is not a regular file"
+        if _is_in_a_store(source):
+            return "it belongs to a store"
         if self.remove_older_than and time.time() - before.st_mtime < self.remove_older_than.total_seconds():
             return "it changed recently (see --older-than)"
         return "another program has it open for writing" if _is_open_for_writing(source) else None
@@ -183,7 +210,7 @@ def _sync(path: Path) -> None:
 
 
 def _is_open_for_writing(path: Path) -> bool:
-    """Such a program's next lines would vanish with the file. Only Linux can tell: it refuses a read lease."""
+    """A writer's next lines would vanish with the file. Only Linux can tell: it refuses a read lease."""
     if sys.platform != "linux":
         return False
     import fcntl

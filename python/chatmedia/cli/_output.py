@@ -1,5 +1,6 @@
 """How every command talks: results on standard output, the rest on standard error, never a traceback."""
 
+import io
 import json
 import re
 import sys
@@ -37,10 +38,18 @@ def describe(error: BaseException) -> str:
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A character that the terminal lacks must not fail work that is already done.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
+        except click.UsageError as error:
+            message = error.format_message()
+            if harmless(message) == message:
+                raise
+            raise click.UsageError(harmless(message), error.ctx) from error
         except FAILURES as error:
             raise click.ClickException(harmless(describe(error))) from error
 
@@ -54,7 +63,8 @@ class Failures:
     def add(self, error: BaseException, subject: object = "") -> None:
         self.count += 1
         message = describe(error)
-        say(f"Error: {message}" if str(subject) in message else f"Error: {subject}: {message}", err=True)
+        named = not subject or message.startswith((f"{subject}:", f"{subject} "))
+        say(f"Error: {message}" if named else f"Error: {subject}: {message}", err=True)
 
     @contextmanager
     def about(self, subject: object) -> Iterator[None]:

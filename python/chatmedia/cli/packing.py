@@ -17,18 +17,32 @@ from .._archive import (
     files_below,
     original_name,
     packed_name,
+    reason_to_skip,
     refuse_to_replace,
 )
 from .._units import counted, size_in_words
 from ..reports import Report
 from ..store import FileStore
-from ._options import PATH, force_option, json_option, parse_age, store_option
+from ._options import force_option, json_option, parse_age, store_option
 from ._output import Failures, progress_bar, say, say_json
 
+# Compare with `is`: a file called `-`, named as `./-` or found in a folder, gives an equal path.
 PIPE = Path("-")
 
-files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
-output_option = click.option("-o", "--output", type=PATH, help="Where the result goes; - is standard output.")
+
+class _PathOrPipe(click.Path):
+    def convert(
+        self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None
+    ) -> Path:
+        return PIPE if value == "-" else Path(value)
+
+
+_FILE = _PathOrPipe()
+
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_FILE)
+output_option = click.option(
+    "-o", "--output", type=_FILE, help="Where the result goes; - is standard output."
+)
 recursive_option = click.option("-r", "--recursive", is_flag=True, help="Take the files in folders.")
 
 
@@ -55,7 +69,7 @@ def pack(
 ) -> None:
     """Move the base64 in files into the store: log.jsonl gives log.packed.jsonl. - is a pipe."""
     job = _Job(files, output, recursive, as_json)
-    if remove and (PIPE in files or output == PIPE):
+    if remove and (_has_pipe(*files, output)):
         raise click.UsageError("--rm needs files that it can verify, not pipes")
     if older_than is not None and not remove:
         raise click.UsageError("--older-than goes with --rm")
@@ -65,13 +79,13 @@ def pack(
     )
     for source, named in job.sources(packed=False):
         with job.failures.about(source):
-            target = output or (PIPE if source == PIPE else packed_name(source))
+            target = output or (PIPE if source is PIPE else packed_name(source))
             with progress_bar(source, _size(source)) as progress:
-                if PIPE in (source, target):
-                    refuse_to_replace(target, force or target == PIPE)
+                if _has_pipe(source, target):
+                    refuse_to_replace(target, force or target is PIPE)
                     report = store._pack_file(
-                        sys.stdin.buffer if source == PIPE else source,
-                        sys.stdout.buffer if target == PIPE else target,
+                        sys.stdin.buffer if source is PIPE else source,
+                        sys.stdout.buffer if target is PIPE else target,
                         overwrite=force,
                         progress=progress,
                     )
@@ -103,20 +117,25 @@ def unpack(
 ) -> None:
     """Restore packed files byte for byte: log.packed.jsonl gives log.jsonl. - is a pipe."""
     job = _Job(files, output, recursive, as_json)
+    for path in files:
+        if not (output or path is PIPE or path.is_dir() or original_name(path)):
+            raise click.UsageError(f"{path} has no .packed in its name; say where it goes with -o")
     store = FileStore._existing(store_path)
     for source, named in job.sources(packed=True):
-        target = output or (PIPE if source == PIPE else original_name(source))
-        if target is None:
-            raise click.UsageError(f"{source} has no .packed in its name; say where it goes with -o")
+        target = output or (PIPE if source is PIPE else original_name(source))
+        assert target is not None
         with job.failures.about(source):
+            if not named and (note := reason_to_skip(target)):
+                job.record(source, target, Outcome(note=note))
+                continue
             if not named and not force and os.path.lexists(target):
                 job.record(source, target, Outcome(note=f"{target.name} exists; use --force to replace it"))
                 continue
-            refuse_to_replace(target, force or target == PIPE)
+            refuse_to_replace(target, force or target is PIPE)
             with progress_bar(source, _size(source)) as progress:
                 report = store._unpack_file(
-                    sys.stdin.buffer if source == PIPE else source,
-                    sys.stdout.buffer if target == PIPE else target,
+                    sys.stdin.buffer if source is PIPE else source,
+                    sys.stdout.buffer if target is PIPE else target,
                     overwrite=force,
                     progress=progress,
                 )
@@ -128,7 +147,7 @@ class _Job:
     """The files of one command, and what became of them."""
 
     def __init__(self, files: tuple[Path, ...], output: Path | None, recursive: bool, as_json: bool) -> None:
-        folders = [path for path in files if path != PIPE and path.is_dir()]
+        folders = [path for path in files if path is not PIPE and path.is_dir()]
         if folders and not recursive:
             raise click.UsageError(f"{folders[0]} is a folder; use -r to take the files in it")
         if output and (len(files) > 1 or folders):
@@ -136,14 +155,14 @@ class _Job:
         self.failures = Failures()
         self._files = files
         self._as_json = as_json
-        self._stdout_is_taken = output == PIPE or (PIPE in files and not output)
+        self._stdout_is_taken = _is_stdout(output) if output else _has_pipe(*files)
         self._rows: list[dict[str, object]] = []
         self._reports: list[Report] = []
 
     def sources(self, *, packed: bool) -> Iterator[tuple[Path, bool]]:
         """Each file, and whether the user named it."""
         for path in self._files:
-            if path != PIPE and path.is_dir():
+            if path is not PIPE and path.is_dir():
                 found = files_below(path, self.failures.add)
                 yield from ((file, False) for file in found if bool(original_name(file)) == packed)
             else:
@@ -181,16 +200,28 @@ class _Job:
         self.failures.exit()
 
 
+def _has_pipe(*paths: Path | None) -> bool:
+    return any(path is PIPE for path in paths)
+
+
+def _is_stdout(path: Path) -> bool:
+    try:
+        return path is PIPE or os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except OSError:
+        return False
+
+
 def _size(source: Path) -> int | None:
-    return None if source == PIPE else source.stat().st_size or None
+    return None if source is PIPE else source.stat().st_size or None
 
 
 def _no_payload_advice(source: Path) -> str:
-    command = source != PIPE and decompressor(source)
+    command = source is not PIPE and decompressor(source)
     if not command:
         return "no base64 payload found"
     target = shlex.quote(str(packed_name(source.with_suffix(""))))
-    return f"no payload found, as it is compressed; pipe it in: {command} {shlex.quote(str(source))} | chatmedia pack - -o {target}"
+    pipeline = f"{command} {shlex.quote(str(source))} | chatmedia pack - -o {target}"
+    return f"no payload found, as it is compressed; pipe it in: {pipeline}"
 
 
 def _sizes(before: int, after: int) -> str:
@@ -198,7 +229,8 @@ def _sizes(before: int, after: int) -> str:
 
 
 def _summary(report: Report) -> str:
-    counts = f"{counted(report.payloads, 'payload')}: {counted(report.blobs, 'blob')}, {counted(report.repeats, 'repeat')}"
+    kinds = f"{counted(report.blobs, 'blob')}, {counted(report.repeats, 'repeat')}"
+    counts = f"{counted(report.payloads, 'payload')}: {kinds}"
     lines = [f"  {_sizes(report.bytes_in, report.bytes_out)}; {counts}"]
     for mime_type, count in report.blobs_by_type.items():
         lines.append(f"  {mime_type:<26}{count:>7,}{size_in_words(report.bytes_by_type[mime_type]):>12}")
