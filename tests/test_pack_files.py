@@ -235,11 +235,7 @@ def test_a_payload_across_windows_is_one_blob(store, source, target, start, size
 
 @posix
 @pytest.mark.parametrize("method", ["pack_file", "unpack_file"])
-@pytest.mark.parametrize(
-    "more",
-    [1000, pytest.param(0, marks=pytest.mark.xfail(reason="signals are not checked before publishing"))],
-    ids=["input-goes-on", "input-ends"],
-)
+@pytest.mark.parametrize("more", [1000, 0], ids=["input-goes-on", "input-ends"])
 def test_ctrl_c_leaves_no_target(store, target, method, more):
     code = f"""import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -5,7 +5,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 # Searched in this order, the cheapest to import first.
-_HOMES = ("errors", "reports", "store")
+_HOMES = ("errors", "store", "reports")
 
 __all__ = [
     "ChatMediaError",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from . import _core
 from ._arguments import (
@@ -17,7 +17,9 @@ from ._arguments import (
     frozen_bytes,
     printable,
 )
-from .reports import Report
+
+if TYPE_CHECKING:
+    from .reports import Report
 
 __all__ = ["FileStore"]
 
@@ -67,7 +69,7 @@ class FileStore:
 
         The result is yours to keep. The blobs that it needs are added to `pin`.
         """
-        return self._core.pack(frozen_bytes(data, _USE_BYTES), pin, max(min_size, 0))
+        return self._core.pack(frozen_bytes(data, _USE_BYTES), pin, _size(min_size))
 
     def unpack(self, data: BytesLike, *, max_size: int = 4 << 30) -> bytes:
         """Returns exactly the bytes that were packed, verifying every blob.
@@ -76,7 +78,7 @@ class FileStore:
             MediaMissingError, MediaCorruptError: A blob is gone or damaged.
             MediaLimitError: The result would be longer than `max_size`.
         """
-        return self._core.unpack(frozen_bytes(data, _USE_BYTES), max(max_size, 0))
+        return self._core.unpack(frozen_bytes(data, _USE_BYTES), _size(max_size))
 
     def pack_file(
         self,
@@ -118,7 +120,7 @@ class FileStore:
             source,
             target,
             pin=pin,
-            min_size=max(min_size, 0),
+            min_size=_size(min_size),
             overwrite=overwrite,
             without_payload=without_payload,
             progress=progress,
@@ -138,7 +140,13 @@ class FileStore:
         return _report(self._core.unpack_file(source, target, overwrite=overwrite, progress=progress), None)
 
 
+def _size(limit: int) -> int:
+    return min(max(limit, 0), 1 << 62)
+
+
 def _report(counts: _core._Counts, pin: str | None) -> Report:
+    from .reports import Report  # dataclasses take longer to import than a first pack
+
     bytes_in, bytes_out, payloads, media = counts
     return Report(
         bytes_in=bytes_in,

@@ -30,8 +30,11 @@ impl PythonFile {
 impl Read for PythonFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.with(|file| {
+            // On a pipe, `read` would wait for more without looking for signals.
+            let buffered = file.is_exact_instance(&file.py().import("io")?.getattr("BufferedReader")?);
+            let method = if buffered { "read1" } else { "read" };
             let chunk: Option<PyBackedBytes> =
-                file.call_method1("read", (buffer.len().min(CHUNK),))?.extract()?;
+                file.call_method1(method, (buffer.len().min(CHUNK),))?.extract()?;
             let chunk =
                 chunk.ok_or_else(|| PyBlockingIOError::new_err("the source must be a blocking file"))?;
             let room = buffer

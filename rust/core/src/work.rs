@@ -61,9 +61,18 @@ impl<'a> Work<'a> {
 
     /// Fails once the caller wants to stop. Cheap enough for every few kilobytes of work.
     pub fn check(&self) -> Result<()> {
+        self.check_every(POLL_INTERVAL)
+    }
+
+    /// Asks the caller however recently it was asked: before a step that blocks, or cannot be undone.
+    pub fn check_now(&self) -> Result<()> {
+        self.check_every(Duration::ZERO)
+    }
+
+    fn check_every(&self, interval: Duration) -> Result<()> {
         if let Some(poll) = self.poll
             && thread::current().id() == self.caller
-            && self.last_poll.lock().elapsed() >= POLL_INTERVAL
+            && self.last_poll.lock().elapsed() >= interval
         {
             if !poll(self.done.load(Relaxed)) {
                 self.stopped.store(true, Relaxed);

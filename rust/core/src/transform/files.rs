@@ -42,6 +42,8 @@ pub fn pack_file(
     let mut transfer = Transfer::open(source, target)?;
     transfer.run(|source, target, _| pack_stream(&mut packer, source, target, WINDOW))?;
     if packer.tally.report.payloads > 0 || transfer.wanted_without_payload {
+        // The Ctrl-C that is meant for us may also have ended the input early.
+        work.check_now()?;
         packer.pin(options.pin)?;
         transfer.finish(store.is_durable())?;
     }
@@ -52,6 +54,7 @@ pub fn unpack_file(store: &Store, source: Source, target: Target, work: &Work) -
     let mut transfer = Transfer::open(source, target)?;
     let report = transfer
         .run(|source, target, discardable| unpack_stream(store, source, target, discardable, WINDOW, work))?;
+    work.check_now()?;
     transfer.finish(store.is_durable())?;
     Ok(report)
 }

@@ -1,6 +1,6 @@
 //! Packs and unpacks input of any size through a window of fixed size.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 
 use super::ingest::stream_into;
 use super::pack::{LOOKBEHIND, Packer, Resume};
@@ -19,32 +19,46 @@ pub const WINDOW: usize = 32 << 20;
 
 struct Window<'a> {
     source: &'a mut dyn Read,
-    bytes: Vec<u8>,
+    buffer: Vec<u8>,
+    filled: usize,
     capacity: usize,
-    /// How much of the input lies before `bytes`.
+    /// How much of the input lies before the window.
     offset: u64,
     last: bool,
 }
 
 impl<'a> Window<'a> {
     fn new(source: &'a mut dyn Read, capacity: usize) -> Self {
-        Self { source, bytes: Vec::new(), capacity: capacity.max(4 * LOOKAHEAD), offset: 0, last: false }
+        let capacity = capacity.max(4 * LOOKAHEAD);
+        Self { source, buffer: vec![0; capacity], filled: 0, capacity, offset: 0, last: false }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.filled]
     }
 
     /// Drops the first `done` bytes and reads until the window is full again.
-    fn slide(&mut self, done: usize) -> Result<()> {
-        self.bytes.drain(..done);
+    fn slide(&mut self, done: usize, work: &Work) -> Result<()> {
+        self.buffer.copy_within(done..self.filled, 0);
+        self.buffer.resize(self.capacity, 0);
+        self.filled -= done;
         self.offset += done as u64;
-        let room = self.capacity - self.bytes.len();
-        self.bytes.reserve_exact(room);
-        self.last = self.source.take(room as u64).read_to_end(&mut self.bytes).map_err(Error::stream)? < room;
+        while self.filled < self.capacity && !self.last {
+            // The read may wait for a pipe for ever.
+            work.check_now()?;
+            match self.source.read(&mut self.buffer[self.filled..]) {
+                Ok(len) => (self.filled, self.last) = (self.filled + len, len == 0),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(Error::stream(error)),
+            }
+        }
         Ok(())
     }
 
     /// Slides to `from`, keeping what the packer looks back on, and returns `from` in the new window.
     fn slide_to(&mut self, from: Resume, work: &Work) -> Result<Resume> {
         let done = from.emit.saturating_sub(LOOKBEHIND);
-        self.slide(done)?;
+        self.slide(done, work)?;
         work.set_done(self.offset);
         Ok(Resume { emit: from.emit - done, scan: from.scan - done })
     }
@@ -74,12 +88,12 @@ pub fn pack_stream(
     let mut out = Vec::new();
     let mut from = window.slide_to(Resume::default(), packer.work)?;
     loop {
-        let (packed, mut next) = packer.pack_window(&window.bytes, from, window.last)?;
+        let (packed, mut next) = packer.pack_window(window.bytes(), from, window.last)?;
         let out = front(&mut out, packed.size());
         packed.write_into(out, packer.work)?;
         emit(target, out, &mut packer.tally.report)?;
         if window.last {
-            packer.tally.report.bytes_in = window.offset + window.bytes.len() as u64;
+            packer.tally.report.bytes_in = window.offset + window.filled as u64;
             return Ok(());
         }
         // With this much undecided, one run is longer than sliding the window could pay for.
@@ -102,8 +116,8 @@ fn pack_long_payload(
 ) -> Result<Option<Resume>> {
     let mut run = Run::new(packer.min_size);
     let follow = |run: &mut Run, window: &Window, at: usize| {
-        let limit = Scanner { text: &window.bytes, last: window.last, min_size: packer.min_size }.limit();
-        match run.follow(&window.bytes, at, limit) {
+        let limit = Scanner { text: window.bytes(), last: window.last, min_size: packer.min_size }.limit();
+        match run.follow(window.bytes(), at, limit) {
             Outcome::Ended { end, .. } => (end, true),
             Outcome::Paused { at } => (at, false),
         }
@@ -112,10 +126,10 @@ fn pack_long_payload(
     if !run.is_payload() {
         return Ok(None);
     }
-    let held_back = window.bytes[from.emit..from.scan].to_vec();
+    let held_back = window.bytes()[from.emit..from.scan].to_vec();
     let mut writer = packer.store.blob_writer()?;
     loop {
-        let part = Payload { text: &window.bytes[from.scan..end], spelling: run.spelling.clone() };
+        let part = Payload { text: &window.bytes()[from.scan..end], spelling: run.spelling.clone() };
         stream_into(&mut writer, &part, packer.work)?;
         from = Resume { emit: end, scan: end };
         if ended {
@@ -150,10 +164,10 @@ pub fn unpack_stream(
     let mut tally = Tally::default();
     let (mut out, mut done) = (Vec::new(), 0);
     while !window.last {
-        window.slide(done)?;
-        let len = window.bytes.len();
-        done = if window.last { len } else { pointer::cut_before(&window.bytes, len - PREFIX.len()) };
-        let plan = Unpacked::plan(store, &window.bytes[..done], window.offset, work)?;
+        window.slide(done, work)?;
+        let len = window.filled;
+        done = if window.last { len } else { pointer::cut_before(window.bytes(), len - PREFIX.len()) };
+        let plan = Unpacked::plan(store, &window.bytes()[..done], window.offset, work)?;
         plan.payloads.iter().for_each(|payload| tally.add(&payload.pointer.blob));
         let report = &mut tally.report;
         let (mut rest, size, written_before) = (&plan.segments[..], plan.size().max(1), report.bytes_out);
