@@ -5,17 +5,19 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 # Searched in this order, the cheapest to import first.
-_HOMES = ("errors", "store", "reports")
+_HOMES = ("errors", "media", "store", "reports")
 
 __all__ = [
     "ChatMediaError",
     "FileStore",
+    "Media",
     "MediaCorruptError",
     "MediaLimitError",
     "MediaMissingError",
     "MediaRejectedError",
     "Report",
     "StoreError",
+    "sniff",
 ]
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
         MediaRejectedError,
         StoreError,
     )
+    from .media import Media, sniff
     from .reports import Report
     from .store import FileStore
 

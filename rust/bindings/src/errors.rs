@@ -11,6 +11,7 @@ mod classes {
     pyo3::import_exception!(chatmedia.errors, MediaCorruptError);
     pyo3::import_exception!(chatmedia.errors, MediaLimitError);
     pyo3::import_exception!(chatmedia.errors, MediaMissingError);
+    pyo3::import_exception!(chatmedia.errors, MediaRejectedError);
     pyo3::import_exception!(chatmedia.errors, StoreError);
 }
 
@@ -18,6 +19,7 @@ pub fn to_python(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Argument(_) => PyValueError::new_err(message),
+        Error::Rejected(_) => classes::MediaRejectedError::new_err(message),
         Error::Limit(_) => classes::MediaLimitError::new_err(message),
         Error::Store(_) => classes::StoreError::new_err(message),
         Error::Missing { .. } => classes::MediaMissingError::new_err(message),

@@ -5,12 +5,15 @@
 
 mod detach;
 mod errors;
+mod media;
 mod output;
 mod store;
 mod streams;
 
 #[pyo3::pymodule]
 mod _core {
+    #[pymodule_export]
+    use crate::media::{Media, sniff};
     #[pymodule_export]
     use crate::store::Store;
 

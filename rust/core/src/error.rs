@@ -10,6 +10,9 @@ pub enum Error {
     /// An argument that can never work.
     #[error("{0}")]
     Argument(String),
+    /// Bytes that do not pass the gate.
+    #[error("{0}")]
+    Rejected(String),
     #[error("{0}")]
     Limit(String),
     #[error("{0}")]

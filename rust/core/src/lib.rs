@@ -1,7 +1,9 @@
 //! The core of chatmedia. Nothing here knows of Python.
 
+mod cipher;
 pub mod error;
 pub mod hash;
+pub mod media;
 pub mod store;
 pub mod transform;
 pub mod work;

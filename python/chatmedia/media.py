@@ -1,0 +1,145 @@
+"""Attachments, and the gate that they pass."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self, TypeAlias, final
+
+from . import _core
+from ._arguments import BytesLike, StrPath, frozen_bytes, printable
+from ._units import size_in_words
+
+__all__ = ["Media", "sniff"]
+
+Kind: TypeAlias = Literal["image", "document", "audio", "video"]
+
+
+@final
+class Media:
+    """An image, PDF, sound or video whose bytes are structurally what they claim to be.
+
+    It is immutable, equal by content, and does not depend on the file or buffer that it came from.
+
+    Args:
+        data: The file's content.
+        mime_type: Only a cross-check. The type is always read from the bytes.
+        name: What messages call it.
+
+    Raises:
+        MediaRejectedError: The bytes are empty, damaged, not allowed, or of another kind than declared.
+    """
+
+    __slots__ = ("_checked", "_name")
+    _checked: _core.Media
+    _name: str | None
+
+    def __init__(self, data: BytesLike, mime_type: str | None = None, *, name: str | None = None) -> None:
+        if isinstance(data, str | os.PathLike):
+            raise TypeError(
+                f"Media() takes bytes, not {type(data).__name__}; "
+                "use Media.from_path(), Media.from_base64() or Media.from_url()"
+            )
+        name = None if name is None else printable(name)
+        _core.Media.check_size(memoryview(data).nbytes, name)
+        self._checked = _core.Media.from_bytes(frozen_bytes(data, ""), mime_type, name)
+        self._name = name
+
+    @classmethod
+    def _of(cls, checked: _core.Media, name: str | None) -> Self:
+        media = cls.__new__(cls)
+        media._checked, media._name = checked, name
+        return media
+
+    @classmethod
+    def from_path(cls, path: StrPath, mime_type: str | None = None) -> Self:
+        """Reads a file of up to 2 GB. Its name plays no part in its type."""
+        path = Path(path).expanduser()
+        name = printable(path.name or path)
+        return cls._of(_core.Media.from_path(path, mime_type, name), name)
+
+    @classmethod
+    def from_base64(cls, text: str | BytesLike | Sequence[str], mime_type: str | None = None) -> Self:
+        """Decodes base64 in any spelling: bare or a data URI, as one text or as a notebook's list of lines."""
+        if isinstance(text, str):
+            encoded = text.encode(errors="replace")
+        elif isinstance(text, bytes | bytearray | memoryview):
+            encoded = bytes(text)
+        else:
+            encoded = "".join(text).encode(errors="replace")
+        return cls._of(_core.Media.from_base64(encoded, mime_type, None), None)
+
+    @property
+    def mime_type(self) -> str:
+        return self._checked.mime_type
+
+    @property
+    def kind(self) -> Kind:
+        return self._checked.kind
+
+    @property
+    def size(self) -> int:
+        """The length in bytes."""
+        return self._checked.size
+
+    @property
+    def sha256(self) -> str:
+        """In hex. It is computed when first asked for."""
+        return self._checked.sha256()
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def width(self) -> int | None:
+        """Of an image, in pixels; otherwise None."""
+        return pixels[0] if (pixels := self._checked.pixels) else None
+
+    @property
+    def height(self) -> int | None:
+        """Of an image, in pixels; otherwise None."""
+        return pixels[1] if (pixels := self._checked.pixels) else None
+
+    def read(self) -> bytes:
+        return self._checked.read()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Media):
+            return NotImplemented
+        return self._checked is other._checked or (self.size == other.size and self.sha256 == other.sha256)
+
+    def __hash__(self) -> int:
+        return hash(self.sha256)
+
+    def __repr__(self) -> str:
+        name = "" if self._name is None else f"{self._name[:60]!r} "
+        return f"<Media {name}{self._in_words()}>"
+
+    def _in_words(self) -> str:
+        words = [self.mime_type, size_in_words(self.size)]
+        if self.width:
+            words.append(f"{self.width}x{self.height}")
+        if self._checked.animated:
+            words.append("animated")
+        if pages := self._checked.pages:
+            words.append(f"{pages} page{'s' * (pages != 1)}")
+        return ", ".join(words)
+
+    def __getstate__(self) -> tuple[bytes, str | None]:
+        return self.read(), self._name
+
+    def __setstate__(self, state: tuple[bytes, str | None]) -> None:
+        self._checked, self._name = _core.Media.from_bytes(state[0], None, state[1]), state[1]
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def sniff(data: BytesLike) -> str | None:
+    """The MIME type of any format that is known, allowed or not, sound or not. None for plain text."""
+    return _core.sniff(frozen_bytes(data, "read the file first: sniff(Path(name).read_bytes())"))

@@ -1,0 +1,98 @@
+//! The gate.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use chatmedia_core::hash::Algorithm;
+use chatmedia_core::media::{self, Claim};
+use chatmedia_core::work::Work;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
+
+use crate::detach::detached;
+use crate::errors::to_python;
+use crate::output::filled_bytes;
+
+#[pyclass(frozen, module = "chatmedia._core")]
+pub struct Media(pub media::Media);
+
+impl Media {
+    pub fn admitted(
+        py: Python,
+        mime_type: Option<&str>,
+        name: Option<&str>,
+        admit: impl FnOnce(Claim, &Work) -> chatmedia_core::Result<media::Media> + Send,
+    ) -> PyResult<Self> {
+        detached(py, |work| admit(Claim { name, mime_types: mime_type.as_slice() }, work).map(Self))
+    }
+}
+
+#[pymethods]
+impl Media {
+    /// Keeps the `bytes` object itself, which cannot change.
+    #[staticmethod]
+    fn from_bytes(data: Bound<PyBytes>, mime_type: Option<&str>, name: Option<&str>) -> PyResult<Self> {
+        let bytes = Bytes::from_owner(PyBackedBytes::from(data.clone()));
+        Self::admitted(data.py(), mime_type, name, |claim, work| media::Media::from_bytes(bytes, claim, work))
+    }
+
+    #[staticmethod]
+    fn from_base64(py: Python, text: &[u8], mime_type: Option<&str>, name: Option<&str>) -> PyResult<Self> {
+        Self::admitted(py, mime_type, name, |claim, work| media::Media::from_base64(text, claim, work))
+    }
+
+    #[staticmethod]
+    fn from_path(py: Python, path: PathBuf, mime_type: Option<&str>, name: Option<&str>) -> PyResult<Self> {
+        Self::admitted(py, mime_type, name, |claim, work| media::Media::from_path(&path, claim, work))
+    }
+
+    #[staticmethod]
+    fn check_size(size: u64, name: Option<&str>) -> PyResult<()> {
+        media::check_size(size, Claim { name, ..Claim::default() }).map_err(to_python)
+    }
+
+    #[getter]
+    fn mime_type(&self) -> &'static str {
+        self.0.facts.media_type.mime_type
+    }
+
+    #[getter]
+    fn kind(&self) -> &'static str {
+        self.0.facts.media_type.kind.name()
+    }
+
+    #[getter]
+    fn size(&self) -> u64 {
+        self.0.size
+    }
+
+    #[getter]
+    fn pixels(&self) -> Option<(u32, u32)> {
+        self.0.facts.pixels
+    }
+
+    #[getter]
+    fn animated(&self) -> bool {
+        self.0.facts.animated
+    }
+
+    #[getter]
+    fn pages(&self) -> Option<u32> {
+        self.0.facts.pages
+    }
+
+    fn sha256(&self, py: Python) -> PyResult<String> {
+        let known = self.0.known_digest(Algorithm::Sha256);
+        Ok(known.map_or_else(|| detached(py, |work| self.0.digest(Algorithm::Sha256, work)), Ok)?.to_string())
+    }
+
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        filled_bytes(py, self.0.size as usize, |out, work| self.0.read_into(out, work))
+    }
+}
+
+#[pyfunction]
+pub fn sniff(py: Python, data: &[u8]) -> PyResult<Option<&'static str>> {
+    detached(py, |work| media::sniff(data, work))
+}

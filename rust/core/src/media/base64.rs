@@ -1,0 +1,64 @@
+//! Reads base64 that a person hands over: bare or in a data URI, in any spelling.
+
+/// The bytes, and the type that a data URI declares. The error is a clause about the text.
+pub fn decode(text: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
+    // As it stands in JSON: one string, or a notebook's array of lines.
+    let quoted = matches!(text, [b'[', .., b']'] | [b'"', .., b'"'] | [b'\'', .., b'\'']);
+    let text = if quoted { &text[1..text.len() - 1] } else { text };
+    let (declared, payload) = split_data_uri(text)?;
+    let bytes = base64_simd::STANDARD.decode_to_vec(payload).or_else(|_| {
+        let plain = respelled(payload, quoted).map_err(|at| {
+            let at = text.len() - payload.len() + at;
+            format!("is not base64: it has '{}' at position {at}", text[at].escape_ascii())
+        })?;
+        base64_simd::forgiving_decode_to_vec(&plain).map_err(|_| "is not base64: it is cut short".to_string())
+    })?;
+    Ok((bytes, declared))
+}
+
+fn split_data_uri(text: &[u8]) -> Result<(Option<String>, &[u8]), String> {
+    if !text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"data:")) {
+        return Ok((None, text));
+    }
+    // A browser's `codecs=vp8,opus` has a comma of its own.
+    let head = String::from_utf8_lossy(&text[..text.len().min(4096)]).to_ascii_lowercase();
+    let marker =
+        head.find("base64,").filter(|at| head[..*at].trim_end().ends_with(';') && head[..*at].is_ascii());
+    let marker = marker.ok_or("is a data URI without \";base64,\"")?;
+    Ok((Some(head[5..marker].replace('\\', "")), &text[marker + "base64,".len()..]))
+}
+
+/// The standard characters without padding, or the position of the first one that is wrong.
+fn respelled(text: &[u8], quoted: bool) -> Result<Vec<u8>, usize> {
+    let mut plain = Vec::with_capacity(text.len());
+    let (mut at, mut padded) = (0, false);
+    while at < text.len() {
+        let (symbol, len) = unescaped(&text[at..]).ok_or(at)?;
+        match symbol {
+            b'=' => padded = true,
+            _ if symbol.is_ascii_whitespace() || quoted && b"\"',".contains(&symbol) => {}
+            _ if padded => return Err(at),
+            b'-' | b'+' => plain.push(b'+'),
+            b'_' | b'/' => plain.push(b'/'),
+            _ if symbol.is_ascii_alphanumeric() => plain.push(symbol),
+            _ => return Err(at),
+        }
+        at += len;
+    }
+    Ok(plain)
+}
+
+/// The first character and its length, with JSON's escapes at any depth and a URL's undone.
+fn unescaped(text: &[u8]) -> Option<(u8, usize)> {
+    let hex = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits.get(..2)?).ok()?, 16).ok();
+    let backslashes = text.iter().take_while(|byte| **byte == b'\\').count();
+    match (backslashes, &text[backslashes..]) {
+        (0, [b'%', digits @ ..]) => Some((hex(digits)?, 3)),
+        (0, [symbol, ..]) => Some((*symbol, 1)),
+        (_, [b'n' | b'r' | b't', ..]) => Some((b'\n', backslashes + 1)),
+        (_, [b'u', b'0', b'0', digits @ ..]) => Some((hex(digits)?, backslashes + 5)),
+        (_, [symbol @ (b'/' | b'"'), ..]) => Some((*symbol, backslashes + 1)),
+        _ => None,
+    }
+}

@@ -1,0 +1,58 @@
+//! Where an attachment's bytes are: in memory, in a spool or, through the same traits, in a store.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::input::ReadAt;
+use super::spool::Spool;
+use crate::Result;
+
+pub trait Content: Send + Sync {
+    fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>>;
+}
+
+pub trait Chunks: Send {
+    /// The next `len` bytes, or fewer at the end. Bytes that may be damaged fail before their last chunk.
+    fn next_chunk(&mut self, len: usize) -> Result<Option<&[u8]>>;
+}
+
+impl Content for Bytes {
+    fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
+        Ok(Box::new(MemoryChunks { bytes: self, at: 0 }))
+    }
+}
+
+struct MemoryChunks {
+    bytes: Arc<Bytes>,
+    at: usize,
+}
+
+impl Chunks for MemoryChunks {
+    fn next_chunk(&mut self, len: usize) -> Result<Option<&[u8]>> {
+        let chunk = self.bytes[self.at..].chunks(len).next();
+        self.at += chunk.map_or(0, <[u8]>::len);
+        Ok(chunk)
+    }
+}
+
+impl Content for Spool {
+    fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
+        Ok(Box::new(SpoolChunks { spool: self, at: 0, chunk: Vec::new() }))
+    }
+}
+
+struct SpoolChunks {
+    spool: Arc<Spool>,
+    at: usize,
+    chunk: Vec<u8>,
+}
+
+impl Chunks for SpoolChunks {
+    fn next_chunk(&mut self, len: usize) -> Result<Option<&[u8]>> {
+        self.chunk.resize(len.min(self.spool.len - self.at), 0);
+        self.spool.read_exact_at(self.at, &mut self.chunk)?;
+        self.at += self.chunk.len();
+        Ok((!self.chunk.is_empty()).then_some(&self.chunk))
+    }
+}

@@ -1,0 +1,117 @@
+//! Names what is not allowed, so that a refusal can say what a file really is.
+
+const CONVERT_IMAGE: &str = "convert it to PNG or JPEG";
+const CONVERT_AUDIO: &str = "convert it to MP3 or WAV";
+const CONVERT_VIDEO: &str = "convert it to MP4";
+const EXPORT: &str = "export it as a PDF";
+const EXTRACT: &str = "attach the files in it";
+const PASTE: &str = "put text in the prompt";
+
+/// A MIME type or the start of one, what it is in words, and what to do about it.
+const KNOWN: &[(&str, &str, &str)] = &[
+    ("application/x-executable", "an executable", ""),
+    ("application/x-mach-binary", "a macOS executable", ""),
+    ("application/vnd.microsoft.portable-executable", "a Windows executable", ""),
+    ("application/wasm", "a WebAssembly executable", ""),
+    ("application/java", "a Java executable", ""),
+    ("application/zip", "a ZIP archive", EXTRACT),
+    ("application/x-tar", "a tar archive", EXTRACT),
+    ("application/vnd.rar", "a RAR archive", EXTRACT),
+    ("application/x-7z-compressed", "a 7-Zip archive", EXTRACT),
+    ("application/gzip", "a gzip archive", EXTRACT),
+    ("application/x-bzip2", "a bzip2 archive", EXTRACT),
+    ("application/x-xz", "an xz archive", EXTRACT),
+    ("application/zstd", "a Zstandard archive", EXTRACT),
+    ("application/vnd.openxmlformats-officedocument.word", "an Office file (Word)", EXPORT),
+    ("application/vnd.openxmlformats-officedocument.spread", "an Office file (Excel)", EXPORT),
+    ("application/vnd.openxmlformats-officedocument.present", "an Office file (PowerPoint)", EXPORT),
+    ("application/msword", "an Office file (Word)", EXPORT),
+    ("application/vnd.ms-excel", "an Office file (Excel)", EXPORT),
+    ("application/vnd.ms-powerpoint", "an Office file (PowerPoint)", EXPORT),
+    ("application/x-ole-storage", "an Office or other OLE file", EXPORT),
+    ("application/vnd.oasis.opendocument", "an OpenDocument file", EXPORT),
+    ("application/epub+zip", "an EPUB book", EXPORT),
+    ("application/rtf", "an RTF document", EXPORT),
+    ("application/postscript", "a PostScript document", EXPORT),
+    ("text/html", "an HTML page", "if it was downloaded, the server may have sent an error page"),
+    ("text/xml", "an XML document", PASTE),
+    ("text/x-shellscript", "a script", PASTE),
+    ("text/x-php", "a PHP script", PASTE),
+    ("image/svg+xml", "an SVG drawing", "render it to PNG"),
+    ("image/bmp", "a BMP image", CONVERT_IMAGE),
+    ("image/tiff", "a TIFF image", CONVERT_IMAGE),
+    ("image/avif", "an AVIF image", CONVERT_IMAGE),
+    ("image/jls", "a JPEG-LS image", CONVERT_IMAGE),
+    ("image/", "an image of type", CONVERT_IMAGE),
+    ("audio/midi", "a MIDI file", CONVERT_AUDIO),
+    ("audio/", "audio of type", CONVERT_AUDIO),
+    ("video/x-matroska", "a Matroska (MKV) file", CONVERT_VIDEO),
+    ("video/", "video of type", CONVERT_VIDEO),
+];
+
+pub struct Foreign {
+    /// `None` for text without a signature.
+    pub mime_type: Option<&'static str>,
+    pub in_words: String,
+    pub advice: &'static str,
+}
+
+impl Foreign {
+    pub fn named(mime_type: &'static str) -> Self {
+        let known = KNOWN.iter().find(|(start, ..)| mime_type.starts_with(start));
+        let (words, advice) = known.map_or(("a file of type", ""), |(_, words, advice)| (words, advice));
+        let in_words = if words.ends_with("of type") { format!("{words} {mime_type}") } else { words.into() };
+        Self { mime_type: Some(mime_type), in_words, advice }
+    }
+
+    /// Markup, a script, or a binary format that is not allowed.
+    pub fn by_signature(head: &[u8]) -> Option<Self> {
+        let guess = infer::get(head).map(|guess| guess.mime_type());
+        let Some(text) = as_text(head) else {
+            let is_transport_stream =
+                head.len() > 4 * 188 && head.iter().step_by(188).take(5).all(|b| *b == 0x47);
+            // A guess at an allowed type is wrong: its signature would have matched.
+            let guess = guess.filter(|guess| super::declared::allowed(guess).is_none());
+            return guess.or(is_transport_stream.then_some("video/mp2t")).map(Self::named);
+        };
+        let text = text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']).to_ascii_lowercase();
+        let first_tag = |tags: &[&str]| {
+            tags.iter().filter_map(|tag| text.find(tag)).min().filter(|_| text.starts_with('<'))
+        };
+        let html =
+            first_tag(&["<!doctype html", "<html", "<head", "<body", "<script", "<div", "<p>", "<h1", "<br"]);
+        Some(Self::named(match first_tag(&["<svg"]) {
+            _ if text.starts_with("#!") => "text/x-shellscript",
+            _ if text.starts_with("<?php") => "text/x-php",
+            Some(svg) if html.is_none_or(|html| svg < html) => "image/svg+xml",
+            _ if html.is_some() => "text/html",
+            // Other guesses rest on two or three letters, which any text may start with.
+            _ => guess.filter(|guess| {
+                ["text/", "application/rtf", "application/posts"].iter().any(|g| guess.starts_with(g))
+            })?,
+        }))
+    }
+
+    pub fn text(head: &[u8]) -> Option<Self> {
+        let text = as_text(head)?;
+        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/-_=\r\n".contains(&byte);
+        let (in_words, advice) =
+            if text.starts_with("data:") || text.len() > 60 && text.bytes().all(is_base64) {
+                ("text that looks like base64", "use Media.from_base64()")
+            } else if text.starts_with("version https://git-lfs") {
+                ("text, a Git LFS pointer", "fetch the file with git lfs pull")
+            } else {
+                ("text", PASTE)
+            };
+        Some(Self { mime_type: None, in_words: in_words.into(), advice })
+    }
+}
+
+/// The start of a file, if it has no byte that text would not have.
+fn as_text(head: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
+    let head = &head[..head.len().min(2048)];
+    let text = String::from_utf8_lossy(head);
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
+    // Accents in an old encoding are rare in text, and invalid bytes are common in anything else.
+    (!head.iter().any(is_control) && text.matches('\u{fffd}').count() * 10 <= head.len()).then_some(text)
+}

@@ -1,0 +1,107 @@
+//! MP3 and AAC: frames that each say where the next one starts, between ID3 and other tags.
+//!
+//! These are streams that may begin and end anywhere, so a last frame that is cut is no fault.
+
+use crate::media::input::{Check, Input, require};
+use crate::media::types::{Facts, MediaType};
+
+/// Chance gives one header in a few thousand bytes, but not this many in a row.
+const PROOF: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Frame {
+    media_type: MediaType,
+    /// The header bits that stay the same within a stream.
+    stream: [u8; 2],
+    len: usize,
+}
+
+fn frame_at(input: &mut Input, at: usize) -> Check<Option<Frame>> {
+    Ok(match *input.get(at, 6)? {
+        [0xff, version, rate, high, middle, low] if version & 0xf6 == 0xf0 => {
+            let len = usize::from(high & 3) << 11 | usize::from(middle) << 3 | usize::from(low >> 5);
+            let frame = Frame { media_type: MediaType::AAC, stream: [version, rate & 0xfc], len };
+            (len > 7 && rate >> 2 & 15 < 13).then_some(frame)
+        }
+        [0xff, version @ 0xe0..=0xff, rate, ..] => mpeg_frame(version, rate),
+        _ => None,
+    })
+}
+
+fn mpeg_frame(version: u8, rate: u8) -> Option<Frame> {
+    const LAYER_3: [usize; 14] = [32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
+    const LAYER_2: [usize; 14] = [32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384];
+    const LOW_RATES: [usize; 14] = [8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160];
+    let halvings = [Some(2), None, Some(1), Some(0)][usize::from(version >> 3 & 3)]?;
+    let (kilobits, samples) = match (version >> 1 & 3, halvings) {
+        (1, 0) => (LAYER_3, 1152),
+        (1, _) => (LOW_RATES, 576),
+        (2, 0) => (LAYER_2, 1152),
+        (2, _) => (LOW_RATES, 1152),
+        _ => return None,
+    };
+    let kilobits = kilobits.get(usize::from(rate >> 4).checked_sub(1)?)?;
+    let hertz = [44_100, 48_000, 32_000].get(usize::from(rate >> 2 & 3))? >> halvings;
+    let len = samples * kilobits * 125 / hertz + usize::from(rate >> 1 & 1);
+    Some(Frame { media_type: MediaType::MP3, stream: [version | 1, rate & 0x0c], len })
+}
+
+/// The position after any ID3v2 tags at `at`.
+pub fn after_tags(input: &mut Input, mut at: usize) -> Check<usize> {
+    while let [b'I', b'D', b'3', 2..=4, _, flags, ref size @ ..] = *input.get(at, 10)?
+        && size.len() == 4
+    {
+        let footer = if flags & 0x10 == 0 { 0 } else { 10 };
+        at += 10 + footer + size.iter().fold(0, |len, byte| len << 7 | usize::from(byte & 0x7f));
+    }
+    Ok(at)
+}
+
+fn is_the_end(input: &mut Input, at: usize) -> Check<bool> {
+    let rest = input.get(at, 8)?;
+    Ok(rest.len() < 6 || [&b"TAG"[..], b"APETAGEX", b"LYRICS"].iter().any(|tag| rest.starts_with(tag)))
+}
+
+fn starts_a_stream(input: &mut Input, mut at: usize) -> Check<Option<MediaType>> {
+    let Some(first) = frame_at(input, at)? else { return Ok(None) };
+    for count in 0..PROOF {
+        match frame_at(input, at)? {
+            Some(frame) if frame.stream == first.stream => at += frame.len,
+            // A very short sound has fewer frames.
+            _ if count >= 2 && (count > 2 || at <= input.len) && is_the_end(input, at)? => break,
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(first.media_type))
+}
+
+/// The first stream that starts at most `within` bytes after `from`.
+pub fn first(input: &mut Input, from: usize, within: usize) -> Check<Option<(MediaType, usize)>> {
+    let candidates: Vec<_> = memchr::memchr_iter(0xff, input.get(from, within + 1)?).collect();
+    for at in candidates.into_iter().map(|at| from + at) {
+        if let Some(media_type) = starts_a_stream(input, at)? {
+            return Ok(Some((media_type, at)));
+        }
+    }
+    Ok(None)
+}
+
+pub fn check(input: &mut Input, mut at: usize, _: &mut Facts) -> Check {
+    require(starts_a_stream(input, at)?.is_some(), "it has a tag but no sound")?;
+    let (mut sound, mut stray) = (0, 0);
+    while !is_the_end(input, at)? {
+        if starts_a_stream(input, at)?.is_some() {
+            while let Some(frame) = frame_at(input, at)? {
+                sound += frame.len;
+                at += frame.len;
+            }
+            at = after_tags(input, at)?;
+        } else {
+            // Players skip a glitch.
+            let next = input.find(at + 1, 0xff)?.unwrap_or(input.len);
+            stray += next - at;
+            at = next;
+        }
+    }
+    require(stray <= sound, "most of it is not sound")
+}

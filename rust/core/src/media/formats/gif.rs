@@ -1,0 +1,46 @@
+//! GIF: blocks up to the trailer.
+
+use super::pixels;
+use crate::media::input::{Check, Fault, Input, require};
+use crate::media::types::Facts;
+
+pub fn check(input: &mut Input, _: usize, facts: &mut Facts) -> Check {
+    let (mut width, mut height) = (input.le::<2>(6)?, input.le::<2>(8)?);
+    let (mut at, mut frames) = (13 + palette_len(input.byte(10)?), 0);
+    // Some encoders leave the trailer out.
+    while at != input.len {
+        match input.byte(at)? {
+            b';' => break,
+            0 => at += 1,
+            b'!' => at = after_data(input, at + 2)?,
+            b',' => {
+                // Viewers enlarge a screen that is too small for the first frame.
+                if frames == 0 {
+                    width = width.max(input.le::<2>(at + 1)? + input.le::<2>(at + 5)?);
+                    height = height.max(input.le::<2>(at + 3)? + input.le::<2>(at + 7)?);
+                }
+                at += 10 + palette_len(input.byte(at + 9)?);
+                require(input.byte(at)? <= 12 && input.byte(at + 1)? > 0, "a frame is not valid")?;
+                at = after_data(input, at + 1)?;
+                frames += 1;
+            }
+            _ => return Err(Fault::Damaged("bytes are missing or out of place")),
+        }
+    }
+    (facts.pixels, facts.animated) = (Some(pixels(width, height)), frames > 1);
+    require(frames > 0, "it has no image data")
+}
+
+fn palette_len(flags: u8) -> usize {
+    if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) }
+}
+
+fn after_data(input: &mut Input, mut at: usize) -> Check<usize> {
+    loop {
+        let len = input.be::<1>(at)?;
+        at += 1 + len;
+        if len == 0 {
+            return Ok(at);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The formats made of tagged chunks: WebP, WAV, AVI and, with its numbers the other way round, AIFF.
+
+use std::ops::Range;
+
+use super::pixels;
+use crate::media::input::{CUT_SHORT, Check, Fault, Input, require};
+use crate::media::types::Facts;
+
+const NO_SAMPLES: Fault = Fault::Unusable("is an empty recording");
+
+struct Chunk {
+    kind: [u8; 4],
+    body: Range<usize>,
+}
+
+impl Chunk {
+    /// Reads a chunk's header. Its body may reach past the end of the file.
+    fn at(input: &mut Input, at: usize, big_endian: bool) -> Check<Self> {
+        let len = if big_endian { input.be::<4>(at + 4)? } else { input.le::<4>(at + 4)? };
+        Ok(Self { kind: input.array(at)?, body: at + 8..at + 8 + len })
+    }
+
+    fn next(&self) -> usize {
+        self.body.end + self.body.len() % 2
+    }
+
+    /// Writers that cannot seek back put zero, or about the largest number there is.
+    fn has_unknown_length(&self) -> bool {
+        self.body.is_empty() || self.body.len() >= 0x7f00_0000
+    }
+
+    fn whole_or_streamed(&self, input: &Input) -> Check {
+        if self.has_unknown_length() || self.body.end <= input.len { Ok(()) } else { Err(CUT_SHORT) }
+    }
+}
+
+pub fn check_webp(input: &mut Input, _: usize, facts: &mut Facts) -> Check {
+    let len = input.le::<4>(4)?;
+    let end = input.end_of(8, len)?;
+    let (mut at, mut frames) = (12, 0);
+    while at + 8 <= end {
+        let chunk = Chunk::at(input, at, false)?;
+        require(chunk.body.end <= end, "a chunk's length is not valid")?;
+        let body = chunk.body.start;
+        let size = match &chunk.kind {
+            b"VP8X" => Some((input.le::<3>(body + 4)? + 1, input.le::<3>(body + 7)? + 1)),
+            b"VP8 " => {
+                require(
+                    chunk.body.len() > 10 && input.has(body + 3, b"\x9d\x01\x2a")?,
+                    "its header is not valid",
+                )?;
+                Some((input.le::<2>(body + 6)? & 0x3fff, input.le::<2>(body + 8)? & 0x3fff))
+            }
+            b"VP8L" => {
+                require(chunk.body.len() > 5 && input.has(body, b"\x2f")?, "its header is not valid")?;
+                let bits = input.le::<4>(body + 1)?;
+                Some(((bits & 0x3fff) + 1, (bits >> 14 & 0x3fff) + 1))
+            }
+            _ => None,
+        };
+        facts.pixels = facts.pixels.or(size.map(|(width, height)| pixels(width, height)));
+        frames += usize::from(matches!(&chunk.kind, b"VP8 " | b"VP8L" | b"ANMF"));
+        at = chunk.next();
+    }
+    facts.animated = frames > 1;
+    require(frames > 0 && facts.pixels.is_some(), "it has no image data")
+}
+
+pub fn check_wav(input: &mut Input, _: usize, _: &mut Facts) -> Check {
+    // The outer length is so often wrong that players ignore it.
+    let (mut at, mut has_format, mut long_len) = (12, false, 0);
+    loop {
+        let chunk = Chunk::at(input, at, false)?;
+        let body = chunk.body.start;
+        match &chunk.kind {
+            b"ds64" => long_len = input.le::<8>(body + 8)?,
+            b"fmt " => {
+                has_format = chunk.body.len() >= 14 && input.le::<2>(body + 2)? * input.le::<4>(body + 4)? > 0
+            }
+            b"data" => {
+                require(has_format, "it has no valid header")?;
+                input.end_of(body, long_len)?;
+                chunk.whole_or_streamed(input)?;
+                return if body < input.len { Ok(()) } else { Err(NO_SAMPLES) };
+            }
+            _ => {}
+        }
+        // Some writers forget the byte that pads a chunk of odd length.
+        let unpadded = input.has(chunk.body.end, b"data")? || input.has(chunk.body.end, b"fmt ")?;
+        at = if unpadded { chunk.body.end } else { chunk.next() };
+    }
+}
+
+pub fn check_aiff(input: &mut Input, _: usize, _: &mut Facts) -> Check {
+    let (mut at, mut has_format, mut has_sound) = (12, false, false);
+    while !(has_format && has_sound) {
+        let chunk = Chunk::at(input, at, true)?;
+        match &chunk.kind {
+            b"COMM" => {
+                require(
+                    chunk.body.len() >= 18 && input.be::<2>(chunk.body.start)? > 0,
+                    "its header is not valid",
+                )?;
+                input.end_of(chunk.body.end, 0)?;
+                has_format = true;
+            }
+            b"SSND" if chunk.body.len() == 8 && chunk.body.end == input.len => return Err(NO_SAMPLES),
+            b"SSND" => {
+                input.end_of(chunk.body.start, 9)?;
+                chunk.whole_or_streamed(input)?;
+                has_sound = true;
+            }
+            _ => {}
+        }
+        at = chunk.next();
+    }
+    Ok(())
+}
+
+pub fn check_avi(input: &mut Input, _: usize, _: &mut Facts) -> Check {
+    let first = Chunk::at(input, 0, false)?;
+    first.whole_or_streamed(input)?;
+    require(input.has(12, b"LIST")? && input.has(20, b"hdrlavih")?, "it has no header")?;
+    let mut chunk = Chunk::at(input, 12, false)?;
+    while !(chunk.kind == *b"LIST" && input.has(chunk.body.start, b"movi")?) {
+        chunk = Chunk::at(input, chunk.next(), false)?;
+    }
+    chunk.whole_or_streamed(input)?;
+    input.end_of(chunk.body.start, 12)?;
+    // Past a gigabyte, a file goes on in further parts.
+    let mut at = first.next();
+    while input.has(at, b"RIFF")? {
+        let part = Chunk::at(input, at, false)?;
+        part.whole_or_streamed(input)?;
+        at = part.next();
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! The bytes under inspection, in memory or in a file, and the ways in which a check can end.
+
+use std::borrow::Cow;
+
+use super::foreign::Foreign;
+use crate::Error;
+use crate::work::Work;
+
+/// The most that one call returns, and so the most that a length in the file can make us hold.
+pub const VIEW: usize = 256 << 10;
+const POLL_EVERY: usize = 4 << 20;
+
+pub enum Fault {
+    /// The cause, as a clause about the file.
+    Damaged(&'static str),
+    /// Sound, but of no use to a model. The words follow the file's name.
+    Unusable(&'static str),
+    /// On a closer look, a type that is not allowed.
+    Foreign(Foreign),
+    Failed(Error),
+}
+
+pub const CUT_SHORT: Fault = Fault::Damaged("it is cut short");
+
+pub type Check<T = ()> = Result<T, Fault>;
+
+pub fn require(condition: bool, otherwise: &'static str) -> Check {
+    if condition { Ok(()) } else { Err(Fault::Damaged(otherwise)) }
+}
+
+pub trait ReadAt {
+    fn read_exact_at(&self, at: usize, out: &mut [u8]) -> crate::Result<()>;
+}
+
+pub struct Input<'a> {
+    /// `None` if the window is all there is.
+    file: Option<&'a dyn ReadAt>,
+    window: Cow<'a, [u8]>,
+    window_at: usize,
+    pub len: usize,
+    work: &'a Work<'a>,
+    effort: usize,
+}
+
+impl<'a> Input<'a> {
+    pub fn memory(bytes: &'a [u8], work: &'a Work) -> Self {
+        Self { file: None, window: bytes.into(), window_at: 0, len: bytes.len(), work, effort: 0 }
+    }
+
+    pub fn file(file: &'a dyn ReadAt, len: usize, work: &'a Work) -> Self {
+        Self { file: Some(file), len, ..Self::memory(&[], work) }
+    }
+
+    /// Up to `len` bytes, and at most [`VIEW`]. Fewer only at the end.
+    pub fn get(&mut self, at: usize, len: usize) -> Check<&[u8]> {
+        let at = at.min(self.len);
+        let len = len.min(VIEW).min(self.len - at);
+        self.effort += len + 64;
+        if self.effort > POLL_EVERY {
+            self.effort = 0;
+            self.work.check().map_err(Fault::Failed)?;
+        }
+        if let Some(file) = self.file
+            && (at < self.window_at || at + len > self.window_at + self.window.len())
+        {
+            let window = self.window.to_mut();
+            window.resize((2 * VIEW).min(self.len - at), 0);
+            self.window_at = at;
+            file.read_exact_at(at, window).map_err(Fault::Failed)?;
+        }
+        Ok(&self.window[at - self.window_at..][..len])
+    }
+
+    /// For a parser that needs everything at once.
+    pub fn whole(&self) -> Check<Cow<'_, [u8]>> {
+        let Some(file) = self.file else { return Ok(Cow::Borrowed(&self.window)) };
+        let mut bytes = vec![0; self.len];
+        for (index, part) in bytes.chunks_mut(POLL_EVERY).enumerate() {
+            self.work
+                .check()
+                .and_then(|()| file.read_exact_at(index * POLL_EVERY, part))
+                .map_err(Fault::Failed)?;
+        }
+        Ok(bytes.into())
+    }
+
+    pub fn array<const N: usize>(&mut self, at: usize) -> Check<[u8; N]> {
+        self.get(at, N)?.try_into().map_err(|_| CUT_SHORT)
+    }
+
+    pub fn byte(&mut self, at: usize) -> Check<u8> {
+        Ok(self.array::<1>(at)?[0])
+    }
+
+    /// A big-endian number of `N` bytes.
+    pub fn be<const N: usize>(&mut self, at: usize) -> Check<usize> {
+        Ok(self.array::<N>(at)?.iter().fold(0, |value, byte| value << 8 | usize::from(*byte)))
+    }
+
+    /// A little-endian number of `N` bytes.
+    pub fn le<const N: usize>(&mut self, at: usize) -> Check<usize> {
+        Ok(self.array::<N>(at)?.iter().rfold(0, |value, byte| value << 8 | usize::from(*byte)))
+    }
+
+    pub fn has(&mut self, at: usize, magic: &[u8]) -> Check<bool> {
+        Ok(self.get(at, magic.len())? == magic)
+    }
+
+    /// Where `len` bytes from `at` end, provided that they are all there.
+    pub fn end_of(&self, at: usize, len: usize) -> Check<usize> {
+        at.checked_add(len).filter(|end| *end <= self.len).ok_or(CUT_SHORT)
+    }
+
+    pub fn find(&mut self, mut at: usize, byte: u8) -> Check<Option<usize>> {
+        const STEP: usize = 2048;
+        while at < self.len {
+            match memchr::memchr(byte, self.get(at, STEP)?) {
+                Some(found) => return Ok(Some(at + found)),
+                None => at += STEP,
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first position from `at` on that is not a zero byte.
+    pub fn skip_zeros(&mut self, mut at: usize) -> Check<usize> {
+        loop {
+            let zeros = self.get(at, 256)?.iter().take_while(|byte| **byte == 0).count();
+            at += zeros;
+            if zeros < 256 {
+                return Ok(at);
+            }
+        }
+    }
+}

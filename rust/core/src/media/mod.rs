@@ -1,0 +1,142 @@
+//! The gate. Only bytes that are structurally what they claim become a [`Media`].
+
+mod base64;
+mod content;
+mod declared;
+mod foreign;
+mod formats;
+mod gate;
+mod input;
+mod spool;
+mod types;
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+pub use content::{Chunks, Content};
+pub use gate::{Claim, sniff};
+pub use types::{Facts, Kind, MediaType};
+
+use crate::hash::{Algorithm, Digest};
+use crate::work::Work;
+use crate::{Error, Result};
+use input::Input;
+use spool::Spool;
+
+/// No provider takes more.
+pub const MAX_SIZE: u64 = 2_000_000_000;
+/// A larger file is spooled rather than held in memory.
+const IN_MEMORY_UP_TO: u64 = 32 << 20;
+const CHUNK: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Media {
+    pub facts: Facts,
+    pub size: u64,
+    content: Arc<dyn Content>,
+    /// By algorithm, once asked for.
+    digests: Arc<[OnceLock<Digest>; 2]>,
+}
+
+pub fn check_size(size: u64, claim: Claim) -> Result<()> {
+    if size <= MAX_SIZE {
+        return Ok(());
+    }
+    Err(Error::Limit(format!(
+        "{} is larger than 2 GB, which no model takes; shorten or split it",
+        claim.subject()
+    )))
+}
+
+impl Media {
+    fn new(facts: Facts, size: usize, content: impl Content + 'static) -> Self {
+        Self { facts, size: size as u64, content: Arc::new(content), digests: Arc::default() }
+    }
+
+    pub fn from_bytes(bytes: Bytes, claim: Claim, work: &Work) -> Result<Self> {
+        check_size(bytes.len() as u64, claim)?;
+        let facts = gate::admit(&mut Input::memory(&bytes, work), claim)?;
+        Ok(Self::new(facts, bytes.len(), bytes))
+    }
+
+    pub fn from_base64(text: &[u8], claim: Claim, work: &Work) -> Result<Self> {
+        let (bytes, declared) = base64::decode(text).map_err(|cause| claim.rejected(&cause))?;
+        let mime_types: Vec<_> =
+            declared.as_deref().into_iter().chain(claim.mime_types.iter().copied()).collect();
+        Self::from_bytes(bytes.into(), Claim { mime_types: &mime_types, ..claim }, work)
+    }
+
+    pub fn from_path(path: &Path, claim: Claim, work: &Work) -> Result<Self> {
+        // Before opening, which would wait for ever on a named pipe.
+        let metadata = fs::metadata(path).map_err(Error::file(path))?;
+        if !metadata.is_file() {
+            let what = if metadata.is_dir() { "a folder" } else { "a device or a pipe" };
+            return Err(claim.rejected(&format!("is {what}, not a file")));
+        }
+        check_size(metadata.len(), claim)?;
+        let mut file = File::open(path).map_err(Error::file(path))?;
+        if metadata.len() > IN_MEMORY_UP_TO {
+            gate::screen(&mut Input::file(&file, metadata.len() as usize, work), claim)?;
+            std::io::Seek::rewind(&mut file).map_err(Error::file(path))?;
+        }
+        Self::from_reader(&mut file, Some(metadata.len()), claim, work)
+    }
+
+    /// Checks a copy, so that the bytes that were checked are the bytes that are kept.
+    pub fn from_reader(
+        source: &mut dyn Read,
+        expected_len: Option<u64>,
+        claim: Claim,
+        work: &Work,
+    ) -> Result<Self> {
+        let mut head = Vec::new();
+        if expected_len.is_none_or(|len| len <= IN_MEMORY_UP_TO) {
+            head.reserve_exact(expected_len.unwrap_or(0) as usize);
+            source.take(IN_MEMORY_UP_TO + 1).read_to_end(&mut head).map_err(Error::stream)?;
+            if head.len() as u64 <= IN_MEMORY_UP_TO {
+                return Self::from_bytes(head.into(), claim, work);
+            }
+        }
+        let spool = Spool::copy(&mut head.chain(source).take(MAX_SIZE + 1), work)?;
+        check_size(spool.len as u64, claim)?;
+        let facts = gate::admit(&mut Input::file(&spool, spool.len, work), claim)?;
+        Ok(Self::new(facts, spool.len, spool))
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Chunks>> {
+        self.content.clone().open()
+    }
+
+    pub fn for_each_chunk(&self, work: &Work, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut chunks = self.open()?;
+        while let Some(chunk) = chunks.next_chunk(CHUNK)? {
+            visit(chunk)?;
+            work.check()?;
+        }
+        Ok(())
+    }
+
+    /// Fills `out`, which must be [`Self::size`] bytes long.
+    pub fn read_into(&self, mut out: &mut [u8], work: &Work) -> Result<()> {
+        self.for_each_chunk(work, |chunk| out.write_all(chunk).map_err(Error::stream))
+    }
+
+    pub fn known_digest(&self, algorithm: Algorithm) -> Option<Digest> {
+        self.digests[algorithm as usize].get().copied()
+    }
+
+    pub fn digest(&self, algorithm: Algorithm, work: &Work) -> Result<Digest> {
+        if let Some(digest) = self.known_digest(algorithm) {
+            return Ok(digest);
+        }
+        let mut hasher = algorithm.hasher();
+        self.for_each_chunk(work, |chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+        Ok(*self.digests[algorithm as usize].get_or_init(|| hasher.finish()))
+    }
+}
