@@ -5,31 +5,69 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 # Searched in this order, the cheapest to import first.
-_HOMES = ("errors", "media", "store", "reports")
+_HOMES = ("errors", "media", "store", "reports", "messages", "chat")
 
 __all__ = [
+    "AsyncChatClient",
+    "AuthError",
+    "ChatClient",
     "ChatMediaError",
+    "ChatMediaWarning",
+    "Completed",
+    "ConfigError",
+    "Event",
     "FileStore",
     "Media",
     "MediaCorruptError",
     "MediaLimitError",
     "MediaMissingError",
+    "MediaPart",
     "MediaRejectedError",
+    "MediaUnsupportedError",
+    "Message",
+    "ProviderError",
+    "RateLimitError",
     "Report",
+    "ResponseError",
     "StoreError",
+    "TextDelta",
+    "TextPart",
+    "ThinkingPart",
+    "ToolCallFinished",
+    "ToolCallPart",
+    "ToolCallStarted",
+    "ToolResultPart",
+    "Usage",
     "sniff",
 ]
 
 if TYPE_CHECKING:
+    from .chat import (
+        AsyncChatClient,
+        ChatClient,
+        Completed,
+        Event,
+        TextDelta,
+        ToolCallFinished,
+        ToolCallStarted,
+    )
     from .errors import (
+        AuthError,
         ChatMediaError,
+        ChatMediaWarning,
+        ConfigError,
         MediaCorruptError,
         MediaLimitError,
         MediaMissingError,
         MediaRejectedError,
+        MediaUnsupportedError,
+        ProviderError,
+        RateLimitError,
+        ResponseError,
         StoreError,
     )
     from .media import Media, sniff
+    from .messages import MediaPart, Message, TextPart, ThinkingPart, ToolCallPart, ToolResultPart, Usage
     from .reports import Report
     from .store import FileStore
 

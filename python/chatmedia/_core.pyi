@@ -1,10 +1,10 @@
 from collections.abc import Callable
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final
 
 from ._arguments import Readable, StrPath, Writable
 from .media import Kind
 
-__all__ = ["VERSION", "Media", "Store", "sniff"]
+__all__ = ["VERSION", "Body", "Endpoint", "Exchange", "Media", "Store", "sniff"]
 
 VERSION: str
 
@@ -37,6 +37,37 @@ class Media:
     def pages(self) -> int | None: ...
     def sha256(self) -> str: ...
     def read(self) -> bytes: ...
+
+@final
+class Body:
+    @staticmethod
+    def json(tree: object, attachment: Callable[[Any], tuple[str, Media]]) -> Body: ...
+    @staticmethod
+    def raw(before: bytes, media: Media, after: bytes) -> Body: ...
+    @property
+    def size(self) -> int: ...
+
+@final
+class Endpoint:
+    def __new__(cls, url: str) -> Endpoint: ...
+    @property
+    def origin(self) -> str: ...
+    @property
+    def is_private(self) -> bool: ...
+    def start(
+        self, path: str, headers: list[tuple[str, str]], body: Body | None, timeout: float
+    ) -> Exchange: ...
+
+@final
+class Exchange:
+    @staticmethod
+    def run(
+        path: StrPath, arguments: list[str], environment: list[tuple[str, str]], input: Body, timeout: float
+    ) -> Exchange: ...
+    def wait(self) -> tuple[str, Any]: ...
+    def poll(self, wake: Callable[[], object]) -> tuple[str, Any] | None: ...
+    def release(self) -> None: ...
+    def close(self) -> None: ...
 
 @final
 class Store:

@@ -1,11 +1,25 @@
 """Everything that chatmedia raises, apart from `TypeError`, `ValueError` and a caller's own `OSError`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .media import Media
+
 __all__ = [
+    "AuthError",
     "ChatMediaError",
+    "ChatMediaWarning",
+    "ConfigError",
     "MediaCorruptError",
     "MediaLimitError",
     "MediaMissingError",
     "MediaRejectedError",
+    "MediaUnsupportedError",
+    "ProviderError",
+    "RateLimitError",
+    "ResponseError",
     "StoreError",
 ]
 
@@ -14,12 +28,20 @@ class ChatMediaError(Exception):
     """The base of all errors."""
 
 
+class ChatMediaWarning(UserWarning):
+    """Something that was asked for was left out of a request."""
+
+
 class MediaRejectedError(ChatMediaError):
     """The bytes are not allowed, damaged, empty, or not what they were declared to be."""
 
 
 class MediaLimitError(MediaRejectedError):
     """Too large, or too many."""
+
+
+class MediaUnsupportedError(ChatMediaError):
+    """The attachment is fine, but this provider or model does not take it."""
 
 
 class StoreError(ChatMediaError):
@@ -32,3 +54,61 @@ class MediaMissingError(StoreError):
 
 class MediaCorruptError(StoreError):
     """A blob does not match its hash."""
+
+
+class ProviderError(ChatMediaError):
+    """The provider could not be reached, or answered with an error.
+
+    Attributes:
+        status: The HTTP status, if there was a reply.
+        code: The provider's name for the error.
+        request_id: What the provider's support will ask for.
+        retryable: Whether the same request may succeed later.
+        retry_after: The seconds that the provider asked to wait.
+        media: The attachment that the provider objected to, if it pointed at one.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        code: str | None = None,
+        request_id: str | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        media: Media | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.request_id = request_id
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.media = media
+
+
+class AuthError(ProviderError):
+    """The key is wrong, or may not do this."""
+
+
+class RateLimitError(ProviderError):
+    """Too many requests for now or, if not `retryable`, no quota left."""
+
+
+class ResponseError(ChatMediaError):
+    """The model answered, but not with something to keep.
+
+    Attributes:
+        reason: "refused", "cut_off", "empty", "invalid" (not of the schema), "failed" or "max_steps".
+        text: What came back.
+    """
+
+    def __init__(self, message: str, *, reason: str = "failed", text: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.text = text
+
+
+class ConfigError(ChatMediaError):
+    """A missing key or extra, or a model string, base URL or option that cannot work."""

@@ -61,7 +61,7 @@ class Media:
 
     @classmethod
     def from_base64(cls, text: str | BytesLike | Sequence[str], mime_type: str | None = None) -> Self:
-        """Decodes base64 in any spelling: bare or a data URI, as one text or as a notebook's list of lines."""
+        """Decodes base64 in any spelling: bare or a data URI, as one text or a list of lines."""
         if isinstance(text, str):
             encoded = text.encode(errors="replace")
         elif isinstance(text, bytes | bytearray | memoryview):
@@ -116,6 +116,10 @@ class Media:
     def __repr__(self) -> str:
         name = "" if self._name is None else f"{self._name[:60]!r} "
         return f"<Media {name}{self._in_words()}>"
+
+    def _label(self) -> str:
+        """What messages call it."""
+        return self._name or f"the attachment ({self._in_words()})"
 
     def _in_words(self) -> str:
         words = [self.mime_type, size_in_words(self.size)]

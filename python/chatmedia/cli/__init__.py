@@ -3,7 +3,7 @@
 import click
 
 from .. import _core
-from . import _packing, _sniffing
+from . import _chatting, _packing, _sniffing
 from ._output import Commands
 
 __all__ = ["main"]
@@ -15,5 +15,5 @@ def main() -> None:
     """Check media, send it to language models, and keep transcripts small."""
 
 
-for _command in (_packing.pack, _packing.unpack, _sniffing.sniff_files):
+for _command in (_chatting.chat, _packing.pack, _packing.unpack, _sniffing.sniff_files):
     main.add_command(_command)

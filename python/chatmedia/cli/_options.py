@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+import json
 import re
+import sys
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import click
 from platformdirs import user_data_path
@@ -19,6 +22,32 @@ store_option = click.option(
 )
 force_option = click.option("-f", "--force", is_flag=True, help="Replace files that exist.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+model_option = click.option(
+    "-m", "--model", required=True, envvar="CHATMEDIA_MODEL", help="Such as anthropic:claude-sonnet-5-6."
+)
+base_url_option = click.option("--base-url", metavar="URL", help="The provider's address, as in its own SDK.")
+
+
+def json_object(text: str | bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    return value
+
+
+profile_option = click.option(
+    "--profile", metavar="JSON", type=json_object, help="Fields that override what is known of the model."
+)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json_object(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is {error}") from None
 
 
 def parse_age(text: str) -> timedelta:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,7 +43,9 @@ class Commands(click.Group):
             # A character that the terminal lacks must not fail work that is already done.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except click.UsageError as error:

@@ -8,6 +8,8 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
 
 mod classes {
+    pyo3::import_exception!(chatmedia.errors, ConfigError);
+    pyo3::import_exception!(chatmedia.errors, ProviderError);
     pyo3::import_exception!(chatmedia.errors, MediaCorruptError);
     pyo3::import_exception!(chatmedia.errors, MediaLimitError);
     pyo3::import_exception!(chatmedia.errors, MediaMissingError);
@@ -20,6 +22,10 @@ pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Argument(_) => PyValueError::new_err(message),
         Error::Rejected(_) => classes::MediaRejectedError::new_err(message),
+        Error::Config(_) => classes::ConfigError::new_err(message),
+        Error::Network { retryable, .. } => {
+            with_attribute(classes::ProviderError::new_err(message), "retryable", retryable)
+        }
         Error::Limit(_) => classes::MediaLimitError::new_err(message),
         Error::Store(_) => classes::StoreError::new_err(message),
         Error::Missing { .. } => classes::MediaMissingError::new_err(message),
@@ -27,6 +33,10 @@ pub fn to_python(error: Error) -> PyErr {
         Error::Io { path, source } => os_error(path, source),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
     }
+}
+
+fn with_attribute(error: PyErr, name: &str, value: bool) -> PyErr {
+    Python::attach(|py| error.value(py).setattr(name, value)).err().unwrap_or(error)
 }
 
 /// As `open()` would raise it. An exception from a Python file object comes back as itself.

@@ -3,8 +3,10 @@
 // PyO3 extracts arguments by value, and one function takes each Python parameter.
 #![allow(clippy::needless_pass_by_value, clippy::too_many_arguments)]
 
+mod body;
 mod detach;
 mod errors;
+mod http;
 mod media;
 mod output;
 mod store;
@@ -12,6 +14,10 @@ mod streams;
 
 #[pyo3::pymodule]
 mod _core {
+    #[pymodule_export]
+    use crate::body::Body;
+    #[pymodule_export]
+    use crate::http::{Endpoint, Exchange};
     #[pymodule_export]
     use crate::media::{Media, sniff};
     #[pymodule_export]

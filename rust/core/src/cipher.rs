@@ -1,7 +1,6 @@
 //! AES-256-GCM over the numbered chunks of one file.
 
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::rand::{SecureRandom, SystemRandom};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
 use crate::{Error, Result};
 
@@ -9,9 +8,7 @@ pub const TAG_LEN: usize = 16;
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    SystemRandom::new()
-        .fill(&mut bytes)
-        .map_err(|_| Error::Store("the system gives no random numbers".into()))?;
+    getrandom::fill(&mut bytes).map_err(|_| Error::Store("the system gives no random numbers".into()))?;
     Ok(bytes)
 }
 

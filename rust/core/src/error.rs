@@ -16,6 +16,11 @@ pub enum Error {
     #[error("{0}")]
     Limit(String),
     #[error("{0}")]
+    Config(String),
+    /// A provider could not be reached, or stopped answering.
+    #[error("{cause}")]
+    Network { cause: String, retryable: bool },
+    #[error("{0}")]
     Store(String),
     #[error("{blob} is missing from {store}; use the store it was written to, or pack the original again")]
     Missing { blob: String, store: String },

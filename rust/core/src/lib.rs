@@ -3,7 +3,9 @@
 mod cipher;
 pub mod error;
 pub mod hash;
+pub mod http;
 pub mod media;
+pub mod runtime;
 pub mod store;
 pub mod transform;
 pub mod work;

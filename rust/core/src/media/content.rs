@@ -10,6 +10,10 @@ use crate::Result;
 
 pub trait Content: Send + Sync {
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>>;
+
+    fn is_in_memory(&self) -> bool {
+        false
+    }
 }
 
 pub trait Chunks: Send {
@@ -18,6 +22,10 @@ pub trait Chunks: Send {
 }
 
 impl Content for Bytes {
+    fn is_in_memory(&self) -> bool {
+        true
+    }
+
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
         Ok(Box::new(MemoryChunks { bytes: self, at: 0 }))
     }

@@ -110,6 +110,10 @@ impl Media {
         self.content.clone().open()
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.content.is_in_memory()
+    }
+
     pub fn for_each_chunk(&self, work: &Work, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut chunks = self.open()?;
         while let Some(chunk) = chunks.next_chunk(CHUNK)? {

@@ -1,0 +1,55 @@
+"""The two clients. They differ only in who does the waiting."""
+
+from collections.abc import AsyncGenerator, Generator
+from typing import Any, TypeVar, overload
+
+from ._conversation import Attachment, _Conversation
+from ._effects import events_of, events_of_async, result_of, result_of_async
+from ._events import Event
+from ._targets import Target
+
+T = TypeVar("T")
+
+
+class ChatClient(_Conversation):
+    """A conversation with a model. A turn is kept whole or not at all, and with `remember=False` never."""
+
+    def chat(self, prompt: str, *media: Attachment, remember: bool = True) -> str:
+        """Sends a message, runs the tools that the model calls, and returns its answer."""
+        return str(result_of(self._turn(prompt, media, remember)))
+
+    @overload
+    def ask(self, prompt: str, target: type[T], *media: Attachment, remember: bool = True) -> T: ...
+    @overload
+    def ask(self, prompt: str, target: object, *media: Attachment, remember: bool = True) -> Any: ...
+    def ask(self, prompt: str, target: object, *media: Attachment, remember: bool = True) -> Any:
+        """Like `chat`, with a validated answer. `target` is any type that pydantic knows, or a JSON Schema."""
+        return result_of(self._turn(prompt, media, remember, Target(target)))
+
+    def stream_chat(
+        self, prompt: str, *media: Attachment, remember: bool = True
+    ) -> Generator[Event, None, None]:
+        """Like `chat`, as it happens. The turn is kept only if the stream is read up to `Completed`."""
+        return events_of(self._turn(prompt, media, remember, stream=True))
+
+
+class AsyncChatClient(_Conversation):
+    """`ChatClient` for asyncio. What makes a request is awaitable; the rest is the same."""
+
+    async def chat(self, prompt: str, *media: Attachment, remember: bool = True) -> str:
+        """Sends a message, runs the tools that the model calls, and returns its answer."""
+        return str(await result_of_async(self._turn(prompt, media, remember)))
+
+    @overload
+    async def ask(self, prompt: str, target: type[T], *media: Attachment, remember: bool = True) -> T: ...
+    @overload
+    async def ask(self, prompt: str, target: object, *media: Attachment, remember: bool = True) -> Any: ...
+    async def ask(self, prompt: str, target: object, *media: Attachment, remember: bool = True) -> Any:
+        """Like `chat`, with a validated answer. `target` is any type that pydantic knows, or a JSON Schema."""
+        return await result_of_async(self._turn(prompt, media, remember, Target(target)))
+
+    def stream_chat(
+        self, prompt: str, *media: Attachment, remember: bool = True
+    ) -> AsyncGenerator[Event, None]:
+        """Like `chat`, as it happens. The turn is kept only if the stream is read up to `Completed`."""
+        return events_of_async(self._turn(prompt, media, remember, stream=True))

@@ -1,0 +1,187 @@
+"""A conversation's state, and all that the two clients share."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from .._arguments import BytesLike
+from .._ids import checked_id, new_id
+from ..errors import ConfigError
+from ..media import Media
+from ..messages import MediaPart, Message, TextPart, Usage, with_media_replaced
+from ._effects import Blocking, Steps
+from ._events import Completed
+from ._model import Model
+from ._planning import checked_request
+from ._targets import Target
+from ._tools import Tool
+from ._turn import Turn
+
+Attachment: TypeAlias = Media | MediaPart | os.PathLike[str] | BytesLike
+
+
+class _Conversation:
+    """
+    Args:
+        model: A provider's prefix and a model's id, such as "anthropic:claude-sonnet-5-6".
+        system: The instructions.
+        history: The messages to go on from.
+        id: The conversation's name. By default one is made up.
+        api_key: By default, from the provider's usual variable.
+        base_url: As in the provider's own SDK.
+        headers: Added to every request.
+        timeout: The seconds to wait for a reply or, in a stream, for its next piece.
+        max_retries: How often to repeat a request whose failure may pass.
+        max_tokens: The longest reply, thinking included.
+        extra_body: Merged into every request's JSON.
+        max_steps: The most requests in one turn.
+        profile: Fields that override what is known of the model.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        system: str | None = None,
+        history: Iterable[Message] = (),
+        id: str | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = 600,
+        max_retries: int = 2,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        max_steps: int = 20,
+        profile: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._model = Model(
+            model,
+            api_key=api_key,
+            base_url=base_url,
+            headers=headers,
+            timeout=timeout,
+            max_retries=max_retries,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            extra_body=extra_body,
+            profile=profile,
+        )
+        if max_steps < 1:
+            raise ConfigError("max_steps must be at least 1")
+        self._history = tuple(history)
+        if not all(isinstance(message, Message) for message in self._history):
+            raise TypeError("history holds Message objects, such as Message('user', 'Hello')")
+        self._id = new_id() if id is None else checked_id(id)
+        self._system = system
+        self._max_steps = max_steps
+        self._tools: dict[str, Tool] = {}
+        self._usage = Usage()
+        self._changing = threading.RLock()
+        self._counting = threading.RLock()
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def history(self) -> tuple[Message, ...]:
+        return self._history
+
+    @property
+    def usage(self) -> Usage:
+        """All that was spent, also on turns that failed or were not kept."""
+        return self._usage
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._model.name} {self._id}, {len(self._history)} messages>"
+
+    def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
+        """Lets the model call these functions, plain or async. Signatures and docstrings describe them."""
+        made = list(map(Tool, tools))
+        by_name = {tool.spec.name: tool for tool in made}
+        if twice := [tool.spec.name for tool in made if by_name[tool.spec.name] is not tool]:
+            raise ConfigError(f"two tools are called {twice[0]}")
+        self._tools = by_name
+
+    def add(self, prompt: str, *media: Attachment) -> None:
+        """Adds a message to the history without a request. It goes out with the next turn."""
+        message = _message(prompt, media)
+        checked_request(self._model, self._model.prompt(self._system, [*self._history, message]))
+        self._commit(lambda history: (*history, message))
+
+    def remove_media(self, media: Attachment) -> None:
+        """Takes every copy of an attachment out of the history for good, leaving a note in its place."""
+        unwanted = _attached(media).media
+
+        def note(part: MediaPart) -> MediaPart | TextPart:
+            return TextPart(f"[{part.media._label()} was removed]") if part.media == unwanted else part
+
+        def without(history: tuple[Message, ...]) -> tuple[Message, ...]:
+            if not any(unwanted in message.media for message in history):
+                raise ValueError(f"{unwanted._label()} is not in the history")
+            return tuple(with_media_replaced(message, note) for message in history)
+
+        self._commit(without)
+
+    def _commit(self, change: Callable[[tuple[Message, ...]], tuple[Message, ...]]) -> None:
+        with self._changing:
+            self._history = change(self._history)
+
+    def _spend(self, usage: Usage) -> None:
+        with self._counting:
+            self._usage += usage
+
+    def _turn(
+        self,
+        prompt: str,
+        media: Sequence[Attachment],
+        remember: bool,
+        target: Target | None = None,
+        stream: bool = False,
+    ) -> Steps[Any]:
+        read = partial(_message, prompt, media)
+        message = read() if all(isinstance(each, Media) for each in media) else (yield Blocking(read))
+        turn = Turn(
+            model=self._model,
+            system=self._system,
+            history=self._history,
+            added=[message],
+            tools=self._tools,
+            max_steps=self._max_steps,
+            target=target,
+            stream=stream,
+            on_usage=self._spend,
+        )
+        answer = yield from turn.run()
+        if remember:
+            # Onto the history as it is now, so that turns which ran side by side are all kept.
+            self._commit(lambda history: (*history, *turn.added))
+        if stream:
+            yield Completed(answer, turn.usage)
+        return answer
+
+
+def _message(prompt: str, media: Sequence[Attachment]) -> Message:
+    if not isinstance(prompt, str):
+        raise TypeError(
+            f'the prompt must be a str, not {type(prompt).__name__}; for only attachments, write "" first'
+        )
+    if not prompt.strip() and not media:
+        raise ValueError("the message is empty")
+    return Message("user", [*([prompt] if prompt.strip() else []), *map(_attached, media)])
+
+
+def _attached(value: Attachment) -> MediaPart:
+    if isinstance(value, Media | MediaPart):
+        return value if isinstance(value, MediaPart) else MediaPart(value)
+    if isinstance(value, os.PathLike):
+        return MediaPart(Media.from_path(value))
+    if isinstance(value, bytes | bytearray | memoryview):
+        return MediaPart(Media(value))
+    remedy = "Path(name), Media.from_url(url) or Media.from_base64(text)"
+    remedy = "*attachments" if isinstance(value, list | tuple) else remedy
+    raise TypeError(f"an attachment is a Media, a Path or bytes, not {type(value).__name__}; write {remedy}")

@@ -1,0 +1,43 @@
+"""What `stream_chat` yields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ..media import Media
+from ..messages import Usage
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCallStarted:
+    id: str
+    name: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCallFinished:
+    id: str
+    name: str
+    text: str
+    """The result as the model is told it."""
+    media: tuple[Media, ...]
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class Completed:
+    """The last event. The turn is in the history by now."""
+
+    text: str
+    """The final answer, as `chat` would return it."""
+    usage: Usage
+    """Of this turn."""
+
+
+Event: TypeAlias = TextDelta | ToolCallStarted | ToolCallFinished | Completed

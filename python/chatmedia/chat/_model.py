@@ -1,0 +1,156 @@
+"""A model with its address, key and options: where a request goes, and what it may hold."""
+
+import os
+import re
+import shutil
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _core
+from ..errors import ChatMediaWarning, ConfigError
+from ..messages import Message
+from ..providers._catalog import PROVIDERS, WIRES, key_header, parse_model
+from ..providers._profiles import profile_of
+from ..providers._wire import Call, Encoded, Json, Prompt
+
+SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
+
+
+@dataclass(frozen=True)
+class Request:
+    call: Call
+    body: _core.Body
+
+
+class Model:
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = 600,
+        max_retries: int = 2,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        profile: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.provider, self.id = parse_model(model)
+        self.name = f"{self.provider}:{self.id}"
+        self.profile = profile_of(self.provider, self.id, profile)
+        if self.profile.wire not in WIRES or (self.profile.wire == "claude") != (
+            self.provider == "claude-local"
+        ):
+            raise ConfigError(f"{self.provider} cannot use the wire format {self.profile.wire!r}")
+        self.wire = WIRES[self.profile.wire]
+        self.timeout = float("inf") if timeout is None else timeout
+        if not self.timeout > 0 or max_retries < 0 or (max_tokens is not None and max_tokens < 1):
+            raise ConfigError("timeout and max_tokens must be above zero, and max_retries cannot be negative")
+        if temperature is not None and not self.profile.temperature:
+            warnings.warn(
+                f"{self.name} takes no temperature, so it is left out", ChatMediaWarning, stacklevel=3
+            )
+        self.max_retries = max_retries
+        self._max_tokens = max_tokens
+        self._temperature = temperature if self.profile.temperature else None
+        self._extra_body = dict(extra_body or {})
+        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
+        self._key = self._find_key(api_key)
+        self.endpoint = None if self.profile.wire == "claude" else self._find_endpoint(base_url)
+
+    def _secrets(self) -> list[str]:
+        values = [value for name, value in self._headers.items() if SECRET_HEADER.search(name)]
+        return [word for value in (self._key, *values) for word in value.split()[-1:]]
+
+    def _find_key(self, api_key: str | None) -> str:
+        variables = PROVIDERS[self.provider].key_variables
+        found = (os.environ.get(name, "").strip() for name in variables)
+        key = next(filter(None, found), "") if api_key is None else api_key.strip()
+        if variables and not key and not any(map(SECRET_HEADER.search, self._headers)):
+            raise ConfigError(f"{self.provider} needs a key: set {' or '.join(variables)}, or pass api_key")
+        if not re.fullmatch("[!-~]*", key):
+            raise ConfigError(
+                f"the key for {self.provider} has a blank or a character that no key has; copy it again"
+            )
+        return key
+
+    def _find_endpoint(self, base_url: str | None) -> _core.Endpoint:
+        provider = PROVIDERS[self.provider]
+        url = base_url or os.environ.get(provider.base_url_variable) or provider.base_url
+        if not url:
+            raise ConfigError(f"{self.provider} needs a base URL, such as http://localhost:8080/v1")
+        self.base_url = str(url)
+        endpoint = _core.Endpoint(self.base_url)
+        if self._secrets() and not endpoint.is_private:
+            raise ConfigError(
+                f"a key would go unencrypted to {endpoint.origin}; use https, or a loopback address"
+            )
+        return endpoint
+
+    def scrub(self, text: str) -> str:
+        # A stand-in key of a few letters is no secret, and would be found in every word.
+        for secret in (secret for secret in self._secrets() if len(secret) > 4):
+            text = text.replace(secret, "[key]")
+        return text
+
+    def prompt(self, system: str | None, messages: Sequence[Message], **parts: Any) -> Prompt:
+        return Prompt(
+            provider=self.provider,
+            model=self.id,
+            profile=self.profile,
+            system=system,
+            messages=messages,
+            max_tokens=self._max_tokens,
+            temperature=self._temperature,
+            **parts,
+        )
+
+    def request(self, prompt: Prompt) -> Request:
+        call = self.wire.call(prompt)
+        return Request(call, _core.Body.json(_merged(call.body, self._extra_body), _attachment))
+
+    def headers(self, own: Mapping[str, str]) -> dict[str, str]:
+        headers = {"content-type": "application/json", **own}
+        headers |= (key_header(self.profile.wire, headers, self._key) if self._key else {}) | self._headers
+        if "anthropic-beta" in own and "anthropic-beta" in self._headers:
+            headers["anthropic-beta"] += f",{own['anthropic-beta']}"
+        return headers
+
+    def start(self, request: Request) -> _core.Exchange:
+        if self.endpoint:
+            headers = list(self.headers(request.call.headers).items())
+            return self.endpoint.start(request.call.path, headers, request.body, self.timeout)
+        program = shutil.which(os.path.expanduser(self.profile.program))  # noqa: PTH111 - a Path would drop "./"
+        if not program:
+            raise ConfigError(
+                f"{self.profile.program} is not a program; install it, or set profile={{'program': path}}"
+            )
+        environment = os.environ | ({"ANTHROPIC_API_KEY": self._key} if self._key else {})
+        # With it, the program believes that it runs inside itself, and refuses.
+        environment.pop("CLAUDECODE", None)
+        arguments = list(request.call.arguments)
+        program = os.path.abspath(program)  # noqa: PTH100
+        return _core.Exchange.run(program, arguments, list(environment.items()), request.body, self.timeout)
+
+
+def _attachment(value: object) -> tuple[str, _core.Media]:
+    if not isinstance(value, Encoded):
+        raise TypeError(f"a request cannot hold a {type(value).__name__}, which is not JSON")
+    return value.prefix, value.media._checked
+
+
+def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
+    """Objects merge, None removes a key, and any other value replaces ours."""
+    merged = dict(body)
+    for key, value in extra.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(body.get(key), dict):
+            merged[key] = _merged(body[key], value)
+        else:
+            merged[key] = value
+    return merged

@@ -1,0 +1,99 @@
+"""Sends one request, reads its reply, and repeats it when that is worth it."""
+
+import json
+import random
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TypeVar
+
+from ..errors import ProviderError
+from ..messages import Usage
+from ..providers._failures import failure
+from ..providers._wire import ErrorInReplyError, Reply
+from ._effects import Receive, Sleep, Steps
+from ._events import TextDelta
+from ._model import Model, Request
+
+T = TypeVar("T")
+
+# A provider that asks for a longer wait gets no retry, and the caller gets the error with `retry_after`.
+LONGEST_WAIT = 60
+
+
+def retrying(
+    model: Model, attempt: Callable[[], Steps[T]], may_repeat: Callable[[], bool] = lambda: True
+) -> Steps[T]:
+    retries = 0
+    while True:
+        try:
+            return (yield from attempt())
+        except ProviderError as error:
+            back_off = min(0.5 * 2 ** min(retries, 4), 8) * random.uniform(0.75, 1)
+            wait = back_off if error.retry_after is None else error.retry_after
+            if not error.retryable or retries >= model.max_retries or wait > LONGEST_WAIT or not may_repeat():
+                raise
+        retries += 1
+        yield Sleep(wait)
+
+
+def exchange(
+    model: Model, request: Request, spend: Callable[[Usage], None], show: Callable[[], bool]
+) -> Steps[Reply]:
+    """`show` is asked before each piece of text, and says whether the caller wants it."""
+    reader = request.call.read()
+    status, answered = 200, False
+    headers: Mapping[str, str] = {}
+
+    def failed(text: str) -> ProviderError:
+        return failure(model.provider, status, headers, text, request.call.body, model.scrub)
+
+    def unreadable(code: str, cause: str, retryable: bool) -> ProviderError:
+        request_id = headers.get("request-id") or headers.get("x-request-id")
+        message = f"the reply of {model.provider} {cause}"
+        return ProviderError(message, status=status, code=code, request_id=request_id, retryable=retryable)
+
+    text = ""
+    try:
+        with closing(model.start(request)) as running:
+            while True:
+                try:
+                    kind, value = yield Receive(running)
+                except ProviderError as error:
+                    if not reader.complete:
+                        error.args = (model.scrub(str(error)),)
+                        raise
+                    return reader.reply()
+                if kind == "head":
+                    status, headers = value
+                elif status >= 300:
+                    raise failed(value)
+                elif kind == "events":
+                    answered = True
+                    for text in (text for text in value if text != "[DONE]"):
+                        if (added := reader.event(json.loads(text))) and show():
+                            yield TextDelta(added)
+                    if reader.complete and (reader.ends_itself or "[DONE]" in value):
+                        running.release()
+                        return reader.reply()
+                elif kind == "document":
+                    answered, text = True, value
+                    reader.document(json.loads(text))
+                    reply = reader.reply()
+                    if (added := reply.text) and show():
+                        yield TextDelta(added)
+                    return reply
+                elif reader.complete:
+                    return reader.reply()
+                else:
+                    raise unreadable("incomplete_stream", "ended before it was complete", True)
+    except ErrorInReplyError as error:
+        raise failed(json.dumps(error.args[0])) from None
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        if not answered:
+            raise
+        cause = f"is not of its wire format; check the base URL. It has: {model.scrub(text)[:200]!r}"
+        is_cut = isinstance(error, json.JSONDecodeError) and text.startswith("{")
+        raise unreadable("invalid_reply", "is cut short" if is_cut else cause, is_cut) from None
+    finally:
+        if answered:
+            spend(reader.usage)

@@ -1,0 +1,147 @@
+"""History in a form that belongs to no provider."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+from .media import Media
+
+__all__ = ["MediaPart", "Message", "TextPart", "ThinkingPart", "ToolCallPart", "ToolResultPart", "Usage"]
+
+Role: TypeAlias = Literal["user", "assistant", "tool"]
+
+
+@dataclass(frozen=True)
+class _Part:
+    native: Mapping[str, Any] = field(default_factory=dict, kw_only=True, repr=False, hash=False)
+    """By provider, what only that provider understands. It goes back there unchanged, and nowhere else."""
+
+
+@dataclass(frozen=True)
+class TextPart(_Part):
+    text: str
+
+
+@dataclass(frozen=True)
+class MediaPart(_Part):
+    media: Media
+    detail: Literal["auto", "low", "high", "original"] | None = None
+    """How closely to look at an image, where the provider has such a setting."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.media, Media):
+            raise TypeError(f"a MediaPart holds a Media, not {type(self.media).__name__}")
+        if self.detail not in (None, "auto", "low", "high", "original"):
+            raise ValueError(f"detail is 'auto', 'low', 'high' or 'original', not {self.detail!r}")
+
+
+@dataclass(frozen=True)
+class ThinkingPart(_Part):
+    text: str = ""
+    """The summary, if the provider gave one. Only `native` is ever sent."""
+
+
+@dataclass(frozen=True)
+class ToolCallPart(_Part):
+    id: str
+    name: str
+    arguments: Mapping[str, Any] | str = field(hash=False)
+    """Text only if the model did not write a JSON object."""
+
+
+@dataclass(frozen=True)
+class ToolResultPart(_Part):
+    call_id: str
+    name: str
+    parts: tuple[TextPart | MediaPart, ...]
+    is_error: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", _as_parts(self.parts, (TextPart, MediaPart), "a tool's result"))
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+
+Part: TypeAlias = TextPart | MediaPart | ThinkingPart | ToolCallPart | ToolResultPart
+
+_PARTS_BY_ROLE: dict[str, tuple[type, ...]] = {
+    "user": (TextPart, MediaPart),
+    "assistant": (TextPart, ThinkingPart, ToolCallPart),
+    "tool": (ToolResultPart,),
+}
+
+
+@dataclass(frozen=True, init=False)
+class Message:
+    """One entry of a history. A `str` stands for a `TextPart`, and a `Media` for a `MediaPart`."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+    def __init__(self, role: Role, parts: str | Iterable[Part | str | Media]) -> None:
+        if role not in _PARTS_BY_ROLE:
+            raise ValueError(
+                f"a role is 'user', 'assistant' or 'tool', not {role!r}; instructions go in system="
+            )
+        object.__setattr__(self, "role", role)
+        object.__setattr__(self, "parts", _as_parts(parts, _PARTS_BY_ROLE[role], f"a message of the {role}"))
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        """Its attachments, those in tool results included."""
+        return tuple(part.media for part in _flattened(self.parts) if isinstance(part, MediaPart))
+
+
+def with_media_replaced(message: Message, change: Callable[[MediaPart], MediaPart | TextPart]) -> Message:
+    def changed(part: Part) -> Any:
+        if isinstance(part, ToolResultPart):
+            return replace(part, parts=tuple(map(changed, part.parts)))
+        return change(part) if isinstance(part, MediaPart) else part
+
+    return Message(message.role, map(changed, message.parts)) if message.media else message
+
+
+def _as_parts(values: Any, allowed: tuple[type, ...], where: str) -> tuple[Any, ...]:
+    def as_part(value: object) -> object:
+        part = (
+            TextPart(value)
+            if isinstance(value, str)
+            else MediaPart(value)
+            if isinstance(value, Media)
+            else value
+        )
+        if not isinstance(part, allowed):
+            raise TypeError(f"{where} cannot hold a {type(value).__name__}")
+        return part
+
+    return tuple(map(as_part, [values] if isinstance(values, str) else values))
+
+
+def _flattened(parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        yield from part.parts if isinstance(part, ToolResultPart) else (part,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What was spent, with the same meaning on every provider."""
+
+    input_tokens: int = 0
+    """All input, cached or not."""
+    output_tokens: int = 0
+    """All output, reasoning included."""
+    cached_tokens: int = 0
+    """The part of the input that was read from a cache."""
+    reasoning_tokens: int = 0
+    requests: int = 0
+    """Those that a model began to answer."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        sums = map(sum, zip(astuple(self), astuple(other), strict=True))
+        return Usage(**dict(zip(vars(self), sums, strict=True)))

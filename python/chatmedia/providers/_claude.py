@@ -1,0 +1,75 @@
+"""The `claude` program, used as a bare model: no tools, hooks, settings, commands or `@file` expansion."""
+
+import json
+
+from ..errors import ConfigError
+from ..messages import Message, TextPart, ToolCallPart, ToolResultPart
+from ._anthropic import MessagesReader
+from ._wire import Call, ErrorInReplyError, Json, Prompt, Reply, arguments_text, result_text
+
+ARGUMENTS = (
+    *("-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json"),
+    *("--tools=", "--strict-mcp-config", "--setting-sources=", "--disable-slash-commands", "--safe-mode"),
+    "--no-session-persistence",
+)
+CONTINUE = (
+    "This is our conversation so far, as JSON. Write your reply to its last message, and nothing else.\n"
+)
+
+
+def call(prompt: Prompt) -> Call:
+    if prompt.tools:
+        raise ConfigError("claude-local cannot run tools; use an anthropic: model")
+    arguments = [*ARGUMENTS, f"--model={prompt.model}", f"--system-prompt={prompt.system or ''}"]
+    if prompt.stream:
+        arguments.append("--include-partial-messages")
+    if prompt.schema:
+        arguments.append(f"--json-schema={json.dumps(prompt.schema)}")
+    turns = [{"role": message.role, "text": _text(message)} for message in prompt.messages]
+    # As JSON, so that no message can pass for two.
+    text = turns[0]["text"] if len(turns) == 1 else CONTINUE + json.dumps(turns, ensure_ascii=False, indent=1)
+    line = {
+        "type": "user",
+        "session_id": "",
+        "message": {"role": "user", "content": text},
+        "parent_tool_use_id": None,
+    }
+    return Call("", line | {"client_composed": True}, lambda: ProgramReader(prompt), arguments=arguments)
+
+
+def _text(message: Message) -> str:
+    calls = [
+        f"Called {part.name}({arguments_text(part)})"
+        for part in message.parts
+        if isinstance(part, ToolCallPart)
+    ]
+    results = [result_text(part) for part in message.parts if isinstance(part, ToolResultPart)]
+    return "\n".join(
+        filter(None, [*(part.text for part in message.parts if isinstance(part, TextPart)), *calls, *results])
+    )
+
+
+class ProgramReader(MessagesReader):
+    def event(self, event: Json) -> str:
+        if event.get("type") == "stream_event":
+            return str(event["event"].get("delta", {}).get("text") or "")
+        if event.get("type") == "result":
+            self._count(event)
+            if event.get("is_error") or event.get("subtype") != "success":
+                message = (
+                    event.get("result")
+                    or "; ".join(map(str, event.get("errors") or ()))
+                    or event.get("subtype")
+                )
+                raise ErrorInReplyError(
+                    {"error": {"message": message, "code": event.get("api_error_status")}}
+                )
+            self._message, self.complete = event, True
+        return ""
+
+    def reply(self) -> Reply:
+        structured, stop = self._message.get("structured_output"), self._message.get("stop_reason")
+        text = TextPart(self._message.get("result") or "" if structured is None else json.dumps(structured))
+        if stop in ("refusal", "max_tokens"):
+            raise self.unusable("refused" if stop == "refusal" else "cut_off", stop, [text])
+        return Reply([text])

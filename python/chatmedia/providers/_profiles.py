@@ -1,0 +1,156 @@
+"""What each model takes, as data. `docs/models.md` is generated from this table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from ..errors import ConfigError
+
+MB = 10**6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """A cap of None is no cap."""
+
+    wire: str = "completions"
+    api_version: str = ""
+    program: str = "claude"
+    types: Mapping[str, str] = field(default_factory=dict)
+    tool_result_types: tuple[str, ...] = ()
+    animated_gif: bool = True
+    max_request_bytes: int | None = None
+    max_images: int | None = None
+    max_image_base64_bytes: int | None = None
+    max_image_side: int | None = None
+    many_images: int | None = None
+    max_image_side_when_many: int | None = None
+    max_image_patches: int | None = None
+    max_document_bytes: int | None = None
+    max_total_document_bytes: int | None = None
+    max_pages: int | None = None
+    max_audio_base64_bytes: int | None = None
+    max_videos: int | None = None
+    max_upload_bytes: int | None = None
+    max_audio_upload_bytes: int | None = None
+    max_tokens: int | None = None
+    temperature: bool = True
+    structured_output: bool = True
+    binds_thinking: bool = False
+
+
+class Row(NamedTuple):
+    provider: str
+    models: str
+    """Patterns, between blanks."""
+    source: str
+    date: str
+    values: dict[str, Any]
+
+
+def _as_is(*mime_types: str) -> dict[str, str]:
+    return {mime_type: mime_type for mime_type in mime_types}
+
+
+IMAGES = _as_is("image/jpeg", "image/png", "image/gif", "image/webp")
+IMAGES_AND_PDF = IMAGES | _as_is("application/pdf")
+CHAT_AUDIO = {"audio/wav": "wav", "audio/mpeg": "mp3"}
+RESPONSES_AUDIO = _as_is("audio/wav", "audio/mpeg", "audio/mp4", "audio/webm", "audio/ogg")
+GEMINI_IMAGES = IMAGES | _as_is("image/heic", "image/heif")
+GEMINI_TYPES = (
+    GEMINI_IMAGES
+    | _as_is(
+        "application/pdf", "audio/wav", "audio/mpeg", "audio/aiff", "audio/aac", "audio/ogg", "audio/flac"
+    )
+    | _as_is("audio/webm", "video/mp4", "video/mpeg", "video/x-flv", "video/webm", "video/3gpp")
+    | {"audio/mp4": "audio/m4a", "video/quicktime": "video/mov", "video/x-msvideo": "video/avi"}
+    | {"video/x-ms-wmv": "video/wmv"}
+)
+CLAUDE_200K = "claude-*-4-5* claude-*-4-1* claude-*-4-2* claude-3*"
+
+# Every row that matches applies, a later one over an earlier one.
+# fmt: off
+TABLE = (
+    Row("anthropic", "*", "anthropic SDK 2.25.0", "2026-12-22", {
+        "wire": "anthropic", "api_version": "2026-10-21", "types": IMAGES_AND_PDF, "temperature": False,
+        "tool_result_types": tuple(IMAGES_AND_PDF), "max_tokens": 16_000}),
+    Row("anthropic", "*", "Anthropic's vision guide", "2026-08-22", {
+        "max_images": 600, "max_image_base64_bytes": 10 * MB, "max_image_side": 8000, "many_images": 20,
+        "max_image_side_when_many": 2000}),
+    Row("anthropic", "*", "Anthropic's PDF, errors and Files guides", "2026-08-22", {
+        "max_pages": 600, "max_request_bytes": 32 * MB, "max_upload_bytes": 500 * MB}),
+    Row("anthropic", CLAUDE_200K, "Anthropic's vision and PDF guides", "2026-08-22", {
+        "max_images": 100, "max_pages": 100}),
+    Row("anthropic", f"claude-*-4-6* {CLAUDE_200K}", "Anthropic's migration guide", "2026-10-21", {
+        "temperature": True}),
+    Row("anthropic", "claude-*-5-[1-9]* claude-*-[6-9]-* claude-*[a-z]-[6-9]", "Anthropic's model pages", "2026-12", {
+        "binds_thinking": True}),
+
+    Row("openai", "*", "OpenAI's vision guide", "2026-11", {
+        "wire": "responses", "types": IMAGES_AND_PDF, "animated_gif": False, "max_request_bytes": 512 * MB,
+        "max_images": 1500}),
+    Row("openai", "*", "OpenAI's file inputs guide, second-hand", "2026", {
+        "max_document_bytes": 50 * MB, "max_total_document_bytes": 50 * MB}),
+    Row("openai", "*", "openai SDK 3.76.1", "2026-12", {
+        "tool_result_types": (*IMAGES_AND_PDF, *RESPONSES_AUDIO), "max_upload_bytes": 512 * MB}),
+    Row("openai", "gpt-[5-9]* o[0-9]*", "OpenAI's latest model guide, second-hand", "2026-11", {
+        "temperature": False}),
+    Row("openai", "gpt-5.6* gpt-6*", "OpenAI's vision guide, second-hand", "2026-11", {
+        "max_image_patches": 30_000}),
+    Row("openai", "gpt-6.3-astra*", "openai SDK 3.76.1; the model's inputs second-hand", "2026-12", {
+        "types": IMAGES_AND_PDF | RESPONSES_AUDIO, "max_audio_base64_bytes": (50 << 20) - 32,
+        "max_audio_upload_bytes": 100 << 20}),
+    Row("openai", "gpt-audio* gpt-4o*-audio*", "openai SDK 3.76.1; litellm 1.114.2", "2026-12", {
+        "wire": "completions", "types": CHAT_AUDIO, "structured_output": False, "max_upload_bytes": None}),
+    Row("openai", "o3-mini* o1-mini* gpt-4 gpt-4-0* gpt-3.5*", "litellm 1.114.2", "2026-12", {
+        "types": {}}),
+
+    Row("gemini", "*", "google-genai SDK 3.12.0", "2026-12", {
+        "wire": "gemini", "api_version": "v1", "types": GEMINI_TYPES}),
+    Row("gemini", "*", "Gemini's file input methods guide", "2026", {
+        "max_request_bytes": 100 * MB, "max_upload_bytes": 2000 * MB}),
+    Row("gemini", "*", "Gemini's document, image and video guides, second-hand", "2026-11", {
+        "max_document_bytes": 50 * MB, "max_pages": 1000, "max_images": 3600, "max_videos": 10}),
+    Row("gemini", "gemini-[!12]*", "Gemini's function calling guide", "2026", {
+        "tool_result_types": ("image/jpeg", "image/png", "image/webp", "application/pdf")}),
+    Row("gemini", "gemini-4*", "Gemini's model pages, second-hand", "2026-11", {
+        "temperature": False}),
+    Row("gemini", "*-latest", "google-genai SDK 3.12.0", "2026-12", {
+        "api_version": "v1beta"}),
+    Row("gemini", "gemma*", "litellm 1.114.2", "2026-12", {
+        "types": GEMINI_IMAGES}),
+
+    Row("openai-compatible", "*", "llama.cpp, vLLM and Ollama documentation", "2026", {
+        "types": IMAGES}),
+    Row("claude-local", "*", "claude-agent-sdk 0.2.205", "2026-12", {
+        "wire": "claude", "temperature": False, "max_request_bytes": 10 * MB}),
+)
+# fmt: on
+
+
+def profile_of(provider: str, model: str, overrides: Mapping[str, Any] | None = None) -> Profile:
+    profile = Profile()
+    for row in TABLE:
+        if row.provider == provider and any(fnmatchcase(model, pattern) for pattern in row.models.split()):
+            profile = replace(profile, **row.values)
+    return _overridden(profile, dict(overrides)) if overrides else profile
+
+
+def _overridden(profile: Profile, overrides: dict[str, Any]) -> Profile:
+    known = [each.name for each in fields(Profile)]
+    if unknown := [name for name in overrides if name not in known]:
+        raise ConfigError(f"profile has no field {unknown[0]!r}; it has {', '.join(known)}")
+    if isinstance(overrides.get("types"), list | tuple | set | frozenset):
+        is_chat = overrides.get("wire", profile.wire) == "completions"
+        spellings = {**profile.types, **(CHAT_AUDIO if is_chat else {})}
+        overrides["types"] = {name: spellings.get(name, name) for name in overrides["types"]}
+    if "program" in overrides:
+        overrides["program"] = str(overrides["program"])
+    try:
+        return TypeAdapter(Profile).validate_python(vars(profile) | overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(f"profile field {first['loc'][0]!r}: {first['msg']}") from None

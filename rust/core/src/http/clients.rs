@@ -1,0 +1,78 @@
+//! The connection pools of this process.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::{Client, ClientBuilder, redirect};
+
+use super::Endpoint;
+use crate::runtime::PerProcess;
+use crate::{Error, Result};
+
+/// A client reads these once, so a change to them needs a new one.
+const SETTINGS: [&str; 10] = [
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Route {
+    loopback: bool,
+    encrypted: bool,
+    settings: [Option<OsString>; SETTINGS.len()],
+}
+
+impl Route {
+    pub fn to(endpoint: &Endpoint) -> Self {
+        Self {
+            loopback: endpoint.is_loopback(),
+            encrypted: endpoint.is_encrypted(),
+            settings: SETTINGS.map(std::env::var_os),
+        }
+    }
+
+    pub fn client(self) -> Result<Client> {
+        static CLIENTS: PerProcess<Mutex<HashMap<Route, Client>>> = PerProcess::new();
+        let mut clients = CLIENTS.get(|| Ok(Mutex::default()))?.lock();
+        if let Some(client) = clients.get(&self) {
+            return Ok(client.clone());
+        }
+        let mut builder = builder().tcp_keepalive(Duration::from_secs(30));
+        if self.loopback {
+            // A proxy would see the key, which plain HTTP carries only because it never leaves the machine.
+            builder = builder.no_proxy();
+        }
+        if self.loopback && !self.encrypted {
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder
+            .build()
+            .map_err(|cause| Error::Config(format!("cannot set up HTTP: {}", describe(cause))))?;
+        Ok(clients.entry(self).or_insert(client).clone())
+    }
+}
+
+/// Follows no redirect, so that no key and no check is carried to another place.
+pub fn builder() -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("chatmedia/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+}
+
+/// The deepest cause, which is the one that says something, and never the URL.
+pub fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,76 @@
+//! Splits a stream of server-sent events into their data.
+//!
+//! No crate does here: Gemini reports an error in mid-stream as bare JSON, which the standard says to discard.
+
+#[derive(Default)]
+pub struct Events {
+    line: Vec<u8>,
+    data: Vec<u8>,
+    /// Whether the last byte was a carriage return, whose line feed may come with the next chunk.
+    after_return: bool,
+    /// Whether `data` holds bare JSON, which has no blank line to end it.
+    bare: bool,
+}
+
+impl Events {
+    pub fn feed(&mut self, mut chunk: &[u8], out: &mut Vec<String>) {
+        while let Some(first) = chunk.first() {
+            if std::mem::take(&mut self.after_return) && *first == b'\n' {
+                chunk = &chunk[1..];
+                continue;
+            }
+            let Some(end) = memchr::memchr2(b'\n', b'\r', chunk) else { break };
+            self.line.extend_from_slice(&chunk[..end]);
+            self.after_return = chunk[end] == b'\r';
+            self.end_line(out);
+            chunk = &chunk[end + 1..];
+        }
+        self.line.extend_from_slice(chunk);
+    }
+
+    /// Hands over a last event that lacks its blank line. Whether it is whole shows when it is parsed.
+    pub fn finish(&mut self, out: &mut Vec<String>) {
+        self.end_line(out);
+        self.end_line(out);
+    }
+
+    pub fn pending(&self) -> usize {
+        self.line.len() + self.data.len()
+    }
+
+    fn end_line(&mut self, out: &mut Vec<String>) {
+        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        let data = line.strip_prefix(b"data:");
+        if line.is_empty() || self.bare && data.is_some() {
+            let event = self.data.trim_ascii();
+            out.extend((!event.is_empty()).then(|| String::from_utf8_lossy(event).into_owned()));
+            self.data.clear();
+            self.bare = false;
+        }
+        self.bare |= self.data.is_empty() && line.starts_with(b"{");
+        if let Some(text) = data.or(self.bare.then_some(line)) {
+            self.data.extend_from_slice(text);
+            self.data.push(b'\n');
+        }
+        self.line.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_events_do_not_depend_on_line_ends_or_chunks() {
+        let stream = "\u{feff}data: é\n\n: comment\nevent: x\ndata:[1,\ndata:2]\nid: 3\n\n{\n \"error\": 1\n}\ndata: last";
+        for line_end in ["\n", "\r\n", "\r"] {
+            let stream = stream.replace('\n', line_end);
+            for size in 1..=stream.len() {
+                let (mut events, mut found) = (Events::default(), Vec::new());
+                stream.as_bytes().chunks(size).for_each(|chunk| events.feed(chunk, &mut found));
+                events.finish(&mut found);
+                assert_eq!(found, ["é", "[1,\n2]", "{\n \"error\": 1\n}", "last"]);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Work in the background whose progress a blocking or an asynchronous caller takes step by step.
+
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::runtime::runtime;
+use crate::{Error, Result};
+
+pub enum Progress {
+    Head {
+        status: u16,
+        headers: Vec<(String, String)>,
+    },
+    /// The data of events, or a program's lines.
+    Events(Vec<String>),
+    /// A reply that is not a stream.
+    Document(String),
+    End,
+}
+
+pub(super) type Sender = mpsc::Sender<Result<Progress>>;
+
+/// Dropping it, or [`Self::close`], ends the work.
+pub struct Exchange {
+    progress: Mutex<mpsc::Receiver<Result<Progress>>>,
+    /// The runtime that does the work exists only in this process.
+    process: u32,
+    stop: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+}
+
+impl Exchange {
+    pub(super) fn new<S: FnOnce() + Send + 'static>(start: impl FnOnce(Sender) -> Result<S>) -> Result<Self> {
+        // Short, so that a slow reader slows the server down.
+        let (sender, receiver) = mpsc::channel(8);
+        Ok(Self {
+            stop: Mutex::new(Some(Box::new(start(sender)?))),
+            progress: Mutex::new(receiver),
+            process: std::process::id(),
+        })
+    }
+
+    pub(super) fn spawn<F>(job: impl FnOnce(Sender) -> F) -> Result<Self>
+    where
+        F: Future<Output = Result<Progress>> + Send + 'static,
+    {
+        Self::new(|sender| {
+            let job = job(sender.clone());
+            let task = runtime()?.spawn(async move { drop(sender.send(job.await).await) });
+            Ok(move || task.abort())
+        })
+    }
+
+    pub fn poll(&self, context: &mut Context) -> Poll<Result<Progress>> {
+        let ended = || Err(Error::Network { cause: "the request was closed".into(), retryable: false });
+        if self.process != std::process::id() {
+            return Poll::Ready(ended());
+        }
+        self.progress.lock().poll_recv(context).map(|progress| progress.unwrap_or_else(ended))
+    }
+
+    pub fn close(&self) {
+        if let Some(stop) = self.take_stop() {
+            stop();
+        }
+    }
+
+    /// Gives the work a moment to end by itself, so that its connection can be used again.
+    pub fn release(&self) -> Result<()> {
+        if let Some(stop) = self.take_stop() {
+            runtime()?.spawn(async {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                stop();
+            });
+        }
+        Ok(())
+    }
+
+    fn take_stop(&self) -> Option<Box<dyn FnOnce() + Send>> {
+        self.stop.lock().take().filter(|_| self.process == std::process::id())
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
