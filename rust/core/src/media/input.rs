@@ -58,7 +58,7 @@ impl<'a> Input<'a> {
         self.effort += len + 64;
         if self.effort > POLL_EVERY {
             self.effort = 0;
-            self.work.check().map_err(Fault::Failed)?;
+            self.poll()?;
         }
         if let Some(file) = self.file
             && (at < self.window_at || at + len > self.window_at + self.window.len())
@@ -69,6 +69,11 @@ impl<'a> Input<'a> {
             file.read_exact_at(at, window).map_err(Fault::Failed)?;
         }
         Ok(&self.window[at - self.window_at..][..len])
+    }
+
+    /// Lets the caller interrupt.
+    pub fn poll(&self) -> Check {
+        self.work.check().map_err(Fault::Failed)
     }
 
     /// For a parser that needs everything at once.
