@@ -5,7 +5,10 @@ pub fn decode(text: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
     // As it stands in JSON: one string, or a notebook's array of lines.
     let quoted = matches!(text, [b'[', .., b']'] | [b'"', .., b'"'] | [b'\'', .., b'\'']);
+    let is_opening = |byte: &&u8| byte.is_ascii_whitespace() || b"\"'\\".contains(byte);
     let text = if quoted { &text[1..text.len() - 1] } else { text };
+    let opening = text.iter().take_while(is_opening).count();
+    let text = if quoted && is_data_uri(&text[opening..]) { &text[opening..] } else { text };
     let (declared, payload) = split_data_uri(text)?;
     let bytes = base64_simd::STANDARD.decode_to_vec(payload).or_else(|_| {
         let plain = respelled(payload, quoted).map_err(|at| {
@@ -17,16 +20,20 @@ pub fn decode(text: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     Ok((bytes, declared))
 }
 
+fn is_data_uri(text: &[u8]) -> bool {
+    text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"data:"))
+}
+
 fn split_data_uri(text: &[u8]) -> Result<(Option<String>, &[u8]), String> {
-    if !text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"data:")) {
+    if !is_data_uri(text) {
         return Ok((None, text));
     }
     // A browser's `codecs=vp8,opus` has a comma of its own.
-    let head = String::from_utf8_lossy(&text[..text.len().min(4096)]).to_ascii_lowercase();
-    let marker =
-        head.find("base64,").filter(|at| head[..*at].trim_end().ends_with(';') && head[..*at].is_ascii());
-    let marker = marker.ok_or("is a data URI without \";base64,\"")?;
-    Ok((Some(head[5..marker].replace('\\', "")), &text[marker + "base64,".len()..]))
+    let head = text[..text.len().min(4096)].to_ascii_lowercase();
+    let marker = memchr::memmem::find_iter(&head, b"base64,")
+        .find(|at| head[..*at].trim_ascii_end().ends_with(b";"))
+        .ok_or("is a data URI without \";base64,\"")?;
+    Ok((Some(String::from_utf8_lossy(&head[5..marker]).replace('\\', "")), &text[marker + "base64,".len()..]))
 }
 
 /// The standard characters without padding, or the position of the first one that is wrong.

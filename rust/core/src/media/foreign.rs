@@ -71,7 +71,7 @@ impl Foreign {
             let is_transport_stream =
                 head.len() > 4 * 188 && head.iter().step_by(188).take(5).all(|b| *b == 0x47);
             // A guess at an allowed type is wrong: its signature would have matched.
-            let guess = guess.filter(|guess| super::declared::allowed(guess).is_none());
+            let guess = office_type(head).or(guess.filter(|guess| super::declared::allowed(guess).is_none()));
             return guess.or(is_transport_stream.then_some("video/mp2t")).map(Self::named);
         };
         let text = text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']).to_ascii_lowercase();
@@ -107,9 +107,25 @@ impl Foreign {
     }
 }
 
+/// By the names of its parts, which `infer` finds only in some orders.
+fn office_type(head: &[u8]) -> Option<&'static str> {
+    const MAIN_PARTS: [(&str, &str); 3] = [
+        ("word/document.xml", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
+        ("xl/workbook.xml", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+        ("ppt/presentation.xml", "application/vnd.openxmlformats-officedocument.presentationml.presentation"),
+    ];
+    let has = |part: &str| head.starts_with(b"PK") && memchr::memmem::find(head, part.as_bytes()).is_some();
+    MAIN_PARTS.into_iter().find(|(part, _)| has(part)).map(|(_, mime_type)| mime_type)
+}
+
 /// The start of a file, if it has no byte that text would not have.
 fn as_text(head: &[u8]) -> Option<std::borrow::Cow<'_, str>> {
     let head = &head[..head.len().min(2048)];
+    if let Some(units) = head.strip_prefix(b"\xff\xfe") {
+        let units: Vec<_> = units.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit)).collect();
+        let text = String::from_utf16_lossy(&units);
+        return as_text(text.as_bytes()).map(|text| text.into_owned().into());
+    }
     let text = String::from_utf8_lossy(head);
     let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace() && *byte != 0x1b;
     // Accents in an old encoding are rare in text, and invalid bytes are common in anything else.

@@ -9,8 +9,8 @@ const SCRIPT: u8 = 18;
 
 pub fn check(input: &mut Input, _: usize, _: &mut Facts) -> Check {
     let (mut at, mut has_media) = (input.be::<4>(5)? + 4, false);
-    // Each tag is followed by its length, which the last one may lack.
-    while at < input.len {
+    // Each tag is followed by its length, which the last one may lack. Zeros may pad the file.
+    while input.skip_zeros(at)? < input.len {
         let kind = input.byte(at)? & 0x1f;
         require(matches!(kind, SOUND | VIDEO | SCRIPT), "bytes are missing or out of place")?;
         has_media |= kind != SCRIPT;

@@ -37,7 +37,7 @@ pub fn check(input: &mut Input, _: usize, facts: &mut Facts) -> Check {
     })?;
     facts.animated = movie.is_some();
     if let Some(meta) = &meta {
-        has_data |= !input.has(4, b"mdat")? && all_data_is_inline(input, meta)?;
+        has_data |= all_data_is_inline(input, meta)?;
         facts.pixels = primary_size(input, meta)?;
     } else if let Some(movie) = &movie
         && let Some(header) = find(input, movie, &[b"trak", b"tkhd"])?

@@ -53,7 +53,9 @@ impl Format {
                 Some(image) => (image, heif::check),
                 None => (mp4::by_brand(input.get(8, 4)?), mp4::check),
             },
-            _ if [b"moov", b"mdat", b"wide", b"free", b"skip", b"pnot"].iter().any(|kind| at(4, *kind)) => {
+            _ if at(4, b"moov") || at(4, b"mdat") => (MediaType::QUICKTIME, mp4::check),
+            // These boxes are small. Without the zero, they are words in a text.
+            [0, ..] if [b"wide", b"free", b"skip", b"pnot"].iter().any(|kind| at(4, *kind)) => {
                 (MediaType::QUICKTIME, mp4::check)
             }
             [0, 0, 1, 0xba | 0xb3, ..] => (MediaType::MPEG, mpeg::check),

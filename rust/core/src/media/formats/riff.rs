@@ -75,7 +75,8 @@ pub fn check_wav(input: &mut Input, _: usize, _: &mut Facts) -> Check {
         match &chunk.kind {
             b"ds64" => long_len = input.le::<8>(body + 8)?,
             b"fmt " => {
-                has_format = chunk.body.len() >= 14 && input.le::<2>(body + 2)? * input.le::<4>(body + 4)? > 0
+                let samples_a_second = input.le::<2>(body + 2)? * input.le::<4>(body + 4)?;
+                has_format = chunk.body.len() >= 14 && samples_a_second > 0;
             }
             b"data" => {
                 require(has_format, "it has no valid header")?;
