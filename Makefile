@@ -17,6 +17,9 @@ test: build .venv/group-test
 lint: build .venv/group-lint .venv/group-test
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --manifest-path rust/fuzz/Cargo.toml --check
+	cp Cargo.lock rust/fuzz/
+	cargo clippy --manifest-path rust/fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
