@@ -1,9 +1,14 @@
+import asyncio
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+import chatmedia
 from chatmedia import FileStore
+from fake_provider import WIRES, FakeProvider, Wire
 
 _SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "AWS_", "CHATMEDIA_")
 
@@ -29,3 +34,69 @@ def samples() -> Path:
     if not folder.is_dir():
         pytest.skip(f"the sample files are not in {folder}")
     return folder
+
+
+@pytest.fixture
+def provider() -> Iterator[FakeProvider]:
+    """A fake provider. A request that the SDKs' types refuse fails the test."""
+    fake = FakeProvider()
+    yield fake
+    fake.close()
+    if faults := fake.faults():
+        pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.fixture(params=WIRES)
+def wire(request: pytest.FixtureRequest) -> Wire:
+    return WIRES[request.param]
+
+
+class Awaited:
+    """An `AsyncChatClient` with the interface of a `ChatClient`."""
+
+    def __init__(self, inner: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self.inner, self._run = inner, loop.run_until_complete
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.inner, name)
+        if name in ("chat", "ask"):
+            return lambda *args, **options: self._run(value(*args, **options))
+        return value
+
+    def __repr__(self) -> str:
+        return repr(self.inner)
+
+    def stream_chat(self, *args: Any, **options: Any) -> Iterator[Any]:
+        events = self.inner.stream_chat(*args, **options)
+        try:
+            while (event := self._run(anext(events, None))) is not None:
+                yield event
+        finally:
+            self._run(events.aclose())
+
+
+@pytest.fixture(params=["sync", "async"])
+def new_client(request: pytest.FixtureRequest) -> Iterator[Callable[..., Any]]:
+    """`ChatClient`, and then `AsyncChatClient` behind the same interface."""
+    if request.param == "sync":
+        yield chatmedia.ChatClient
+        return
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        yield lambda *args, **options: Awaited(chatmedia.AsyncChatClient(*args, **options), runner.get_loop())
+
+
+@pytest.fixture
+def client_for(new_client: Callable[..., Any], provider: FakeProvider) -> Callable[..., Any]:
+    """Makes a client of the fake provider, for a model string or a provider's name."""
+
+    def make(model: str, **options: Any) -> Any:
+        model = WIRES[model].model if model in WIRES else model
+        return new_client(model, **provider.options(model) | options)
+
+    return make
+
+
+@pytest.fixture
+def client(client_for: Callable[..., Any], wire: Wire) -> Callable[..., Any]:
+    """Makes a client from options. The test runs for every wire format, sync and async."""
+    return lambda **options: client_for(wire.model, **options)
