@@ -1,17 +1,41 @@
 """The type that `ask` must return: its schema, and the check of an answer against it."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import DictSchema
 
 from ..errors import ConfigError, ResponseError
 from ..media import Media
+from ..providers._references import check_references, plain_copy, reachable, target_of
+from ..providers._restore import parsed
 from ..providers._wire import Json
 
 FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
+
+
+class SchemaGenerator(GenerateJsonSchema):
+    # A default that JSON cannot spell is only left out of the schema.
+    ignored_warning_kinds = {*GenerateJsonSchema.ignored_warning_kinds, "non-serializable-default"}  # noqa: RUF012
+
+    def encode_default(self, dft: Any) -> Any:
+        default = super().encode_default(dft)
+        return str(default) if isinstance(default, float) and not math.isfinite(default) else default
+
+
+class _WithKeyTypes(SchemaGenerator):
+    def dict_schema(self, schema: DictSchema) -> Json:
+        """Pydantic says nothing of keys that are not text, and would then refuse the model's guess."""
+        described = super().dict_schema(schema)
+        keys = self.generate_inner(schema["keys_schema"]) if "keys_schema" in schema else {}
+        if keys.get("type") in ("integer", "number", "boolean"):
+            described["propertyNames"] = keys
+        return described
 
 
 class Target:
@@ -20,32 +44,27 @@ class Target:
             raise TypeError("ask takes the prompt, then the type of the answer, then the attachments")
         self._validate: Callable[[Any], Any]
         if isinstance(target, Mapping):
-            self.schema: Json = dict(target)
+            self.schema: Json = plain_copy(dict(target))
             self._validate = schema_validator(self.schema)
             return
         try:
             adapter = TypeAdapter(target)
-            self.schema = adapter.json_schema()
-        except PydanticUserError as error:
+            self.schema = plain_copy(adapter.json_schema(schema_generator=_WithKeyTypes))
+        except (PydanticUserError, RecursionError) as error:
             raise ConfigError(f"{target!r:.80} has no JSON schema: {error}") from error
+        check_references(self.schema)
         self._validate = lambda answer: adapter.validate_json(json.dumps(answer))
 
     def parse(self, text: str, restore: Callable[[Any], Any]) -> Any:
         # Servers that ignore the schema tend to answer in Markdown.
         fenced = FENCED.fullmatch(text)
         try:
-            return self._validate(
-                restore(json.loads(fenced[1] if fenced else text, parse_constant=_not_json))
-            )
-        except (ValueError, RecursionError) as error:
+            return self._validate(restore(parsed(fenced[1] if fenced else text)))
+        except (ValueError, RecursionError, OverflowError) as error:
             cause = first_errors(error) if isinstance(error, ValidationError) else error
             raise ResponseError(
                 f"the reply is not of the schema: {cause!s:.600}", reason="invalid", text=text
             ) from error
-
-
-def _not_json(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
 
 
 def first_errors(error: ValidationError) -> str:
@@ -55,16 +74,22 @@ def first_errors(error: ValidationError) -> str:
 
 def schema_validator(schema: Json) -> Callable[[Any], Any]:
     """A function that returns a valid value, and raises `ValueError` for any other."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema import Draft3Validator, Draft202012Validator, SchemaError, validators
     from jsonschema.exceptions import best_match
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
     try:
         kind = validators.validator_for(schema, Draft202012Validator)
+        if kind is Draft3Validator:
+            raise ConfigError("a JSON Schema must be of draft 4 or later")
         kind.check_schema(schema)
+        # The metaschema does not look at what a reference finds under a keyword that it does not know.
+        for reference in {each["$ref"] for each in reachable(schema, schema) if "$ref" in each}:
+            kind.check_schema(target_of(reference, schema))
     except (SchemaError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         raise ConfigError(f"this is not a JSON Schema: {getattr(error, 'message', error)!s:.200}") from None
+    check_references(schema)
     # An empty registry, so that no reference is ever fetched.
     validator = kind(schema, registry=Registry())
 

@@ -5,13 +5,15 @@ import contextvars
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
@@ -20,7 +22,9 @@ from ..media import Media
 from ..messages import MediaPart, TextPart, ToolCallPart, ToolResultPart
 from ..providers._wire import ToolSpec
 from ._effects import Effect
-from ._targets import first_errors
+from ._targets import SchemaGenerator, first_errors
+
+ATTACHMENT = (bytes, bytearray, memoryview, Media, MediaPart)
 
 
 class Tool:
@@ -39,23 +43,22 @@ class Tool:
         try:
             self._parameters = [
                 each
-                for each in inspect.signature(function, eval_str=True).parameters.values()
+                for each in inspect.signature(function).parameters.values()
                 if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in bound
             ]
             # Under aliases, since pydantic reserves some names that a parameter may have.
-            fields: dict[str, Any] = {
+            declared: dict[str, Any] = {
                 f"field{index}": (
-                    Annotated[
-                        Any if each.annotation is each.empty else each.annotation, Field(alias=each.name)
-                    ],
+                    Annotated[_annotation(each, described), Field(alias=each.name)],
                     ... if each.default is each.empty else each.default,
                 )
                 for index, each in enumerate(self._parameters)
             }
-            self._arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
-            self.spec = ToolSpec(name, inspect.getdoc(described) or "", self._arguments.model_json_schema())
-        except (NameError, PydanticUserError) as error:
+            self._arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **declared)
+            schema = self._arguments.model_json_schema(schema_generator=SchemaGenerator)
+        except (NameError, AttributeError, SyntaxError, TypeError, ValueError, PydanticUserError) as error:
             raise ConfigError(f"the parameters of the tool {name} have no JSON schema: {error}") from error
+        self.spec = ToolSpec(name, inspect.getdoc(described) or "", schema)
 
     def bind(self, call: ToolCallPart) -> Callable[[], Any]:
         if isinstance(call.arguments, str):
@@ -64,19 +67,27 @@ class Tool:
             valid = self._arguments.model_validate_json(json.dumps(call.arguments))
         except ValidationError as error:
             raise ValueError(f"the arguments are not valid: {first_errors(error)}") from None
-        values = [(each, getattr(valid, f"field{index}")) for index, each in enumerate(self._parameters)]
-        by_position = [value for each, value in values if each.kind is each.POSITIONAL_ONLY]
-        by_name = {
-            each.name: each.default if self._keeps_default(each, call) else value
-            for each, value in values
-            if each.kind is not each.POSITIONAL_ONLY
-        }
+        by_position, by_name = [], {}
+        for index, each in enumerate(self._parameters):
+            # Pydantic would hand over a copy of the default.
+            keeps_default = each.name not in call.arguments and each.default is not each.empty
+            keeps_default &= not isinstance(each.default, FieldInfo)
+            value = each.default if keeps_default else getattr(valid, f"field{index}")
+            if each.kind is each.POSITIONAL_ONLY:
+                by_position.append(value)
+            else:
+                by_name[each.name] = value
         return partial(self.function, *by_position, **by_name)
 
-    @staticmethod
-    def _keeps_default(parameter: inspect.Parameter, call: ToolCallPart) -> bool:
-        """Pydantic would hand over a copy of it."""
-        return parameter.name not in call.arguments and not isinstance(parameter.default, FieldInfo)
+
+def _annotation(parameter: inspect.Parameter, function: Any) -> Any:
+    """Resolved alone, since the others may name types that are imported only for a type checker."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    function = inspect.unwrap(function)
+    names = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    return get_type_hints(holder, names, include_extras=True)["it"]
 
 
 @dataclass
@@ -141,42 +152,40 @@ def _awaited(awaitable: Awaitable[Any]) -> Any:
     return asyncio.run(wait())
 
 
+def _text(text: str) -> TextPart:
+    # A lone surrogate, as in the name of a file, is not text that a provider takes.
+    return TextPart(text.encode(errors="backslashreplace").decode())
+
+
 def _failure(call: ToolCallPart, error: Exception) -> ToolResultPart:
-    return ToolResultPart(call.id, call.name, (TextPart(f"{type(error).__name__}: {error}"),), is_error=True)
+    return ToolResultPart(call.id, call.name, (_text(f"{type(error).__name__}: {error}"),), is_error=True)
 
 
-def _result(call: ToolCallPart, value: object) -> ToolResultPart:
+def _result(call: ToolCallPart, result: object) -> ToolResultPart:
     attached: list[MediaPart] = []
 
-    def without_media(value: object) -> object:
-        if isinstance(value, bytes | bytearray | memoryview | Media):
-            value = MediaPart(
-                value if isinstance(value, Media) else Media(value, name=f"the result of {call.name}")
-            )
-        if isinstance(value, MediaPart):
-            attached.append(value)
+    def plain(value: object) -> object:
+        """The value with a note in place of each attachment."""
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = Media(value, name=f"the result of {call.name}")
+        if isinstance(value, Media | MediaPart):
+            attached.append(MediaPart(value) if isinstance(value, Media) else value)
             return f"[attachment {len(attached)}]"
-        if isinstance(value, dict):
-            return {key: without_media(member) for key, member in value.items()}
-        return [without_media(item) for item in value] if isinstance(value, list | tuple) else value
+        if isinstance(value, BaseModel):
+            return plain(value.model_dump(by_alias=True))
+        if is_dataclass(value) and not isinstance(value, type):
+            return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
+        if isinstance(value, Mapping):
+            return {key: plain(member) for key, member in value.items()}
+        if isinstance(value, list | tuple | set | frozenset | Iterator):
+            return list(map(plain, value))
+        return _text(value).text if isinstance(value, str) else value
 
-    def text(value: object) -> str:
-        return (
-            value
-            if isinstance(value, str)
-            else to_json(value, fallback=lambda other: _plain(other, without_media)).decode()
-        )
-
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    is_media = [isinstance(item, bytes | bytearray | memoryview | Media | MediaPart) for item in items]
-    if any(is_media):
-        texts = [
-            text(each) for each, media in zip(map(without_media, items), is_media, strict=True) if not media
-        ]
+    items = list(result) if isinstance(result, list | tuple) else [result]
+    if any(isinstance(item, ATTACHMENT) for item in items):
+        pairs = zip(items, map(plain, items), strict=True)
+        values = [value for item, value in pairs if not isinstance(item, ATTACHMENT)]
     else:
-        texts = [text(without_media(value))]
+        values = [plain(result)]
+    texts = [value if isinstance(value, str) else to_json(value, fallback=str).decode() for value in values]
     return ToolResultPart(call.id, call.name, (*map(TextPart, texts), *attached))
-
-
-def _plain(value: object, without_media: Callable[[object], object]) -> object:
-    return without_media(value) if isinstance(value, Media) else str(value)

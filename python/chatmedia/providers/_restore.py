@@ -22,6 +22,12 @@ class Node(dict[str, Any]):
     stands_for: Spelling | None = None
     absent_if_null: frozenset[str] = frozenset()
     options: list[Any] | None = None
+    rest: str | None = None
+    """The property that holds, as a map, those which the original does not name."""
+
+    @property
+    def refers_to(self) -> str:
+        return str(self.get("$ref", "")).rpartition("/")[2]
 
     def spelling(self, stands_for: Spelling) -> Self:
         self.stands_for = stands_for
@@ -37,11 +43,16 @@ class Node(dict[str, Any]):
         return copy
 
 
+def parsed(text: str) -> Any:
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
 def resolved(node: Node, root: Node) -> Node:
-    for _ in range(len(root.get("$defs", ()))):
-        if "$ref" not in node:
-            break
-        node = root["$defs"][node["$ref"].rpartition("/")[2]]
+    while node.refers_to:
+        node = root["$defs"][node.refers_to]
     return node
 
 
@@ -56,12 +67,12 @@ def restore(node: Node, value: Any, root: Node) -> Any:
             return value
         return _restore_object(node, value, root)
     if isinstance(value, list) and "items" in node:
-        if node.stands_for and not all(_fits(node["items"], item, root) for item in value):
+        if node.stands_for == "entries" and not all(map(_is_entry, value)):
             return value
         return _restore_array(node, [restore(node["items"], item, root) for item in value])
     if isinstance(value, str) and node.stands_for == "json":
         with suppress(ValueError, RecursionError):
-            return json.loads(value)
+            return parsed(value)
     if isinstance(value, str) and node.options and value not in node.options:
         # Anthropic may change an option's letter case.
         same = [option for option in node.options if str(option).casefold() == value.casefold()]
@@ -73,9 +84,13 @@ def _restore_object(node: Node, value: dict[str, Any], root: Node) -> Any:
     properties, restored = node.get("properties", {}), {}
     for key, member in value.items():
         schema = properties.get(key, node.get("additionalProperties"))
-        member = restore(schema, member, root) if isinstance(schema, Node) else member
-        if member is not None or key not in node.absent_if_null:
-            restored[key] = member
+        result = restore(schema, member, root) if isinstance(schema, Node) else member
+        # A null that is spelled out as JSON text is meant.
+        if result is not None or isinstance(member, str) or key not in node.absent_if_null:
+            restored[key] = result
+    if node.rest and isinstance(rest := restored.get(node.rest), dict):
+        del restored[node.rest]
+        return rest | restored
     if node.stands_for == "tuple":
         return [restored[key] for key in properties]
     return restored["value"] if node.stands_for == "wrapper" else restored
@@ -83,25 +98,41 @@ def _restore_object(node: Node, value: dict[str, Any], root: Node) -> Any:
 
 def _restore_array(node: Node, items: list[Any]) -> Any:
     if node.stands_for == "entries":
-        entries = {str(entry["key"]): entry["value"] for entry in items}
-        # With a key twice it stays a list, and fails validation rather than lose an entry.
-        return entries if len(entries) == len(items) else items
+        entries = {_as_key(entry["key"]): entry["value"] for entry in items}
+        if len(entries) < len(items):
+            raise ValueError("a map has the same key twice")
+        return entries
     if node.stands_for == "maybe" and len(items) <= 1:
         return items[0] if items else None
     return items
 
 
+def _is_entry(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"key", "value"}
+
+
+def _as_key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key)
+
+
 def _fits(node: Node, value: Any, root: Node) -> bool:
-    """Whether a value has a node's type and, for an object, its keys and tags."""
+    """Whether a value has a node's shape all the way down: two branches may differ only there."""
     node = resolved(node, root)
     if "anyOf" in node:
         return any(_fits(branch, value, root) for branch in node["anyOf"])
-    if type(value) not in PYTHON_TYPES.get(node.get("type", ""), ()):
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    if type(value) not in PYTHON_TYPES[node["type"]]:
         return False
     if node.options:
-        return str(value).casefold() in (str(option).casefold() for option in node.options)
+        return value in node.options or str(value).casefold() in (str(o).casefold() for o in node.options)
+    if isinstance(value, list):
+        return all(_fits(node["items"], item, root) for item in value)
+    if not isinstance(value, dict):
+        return True
     if "properties" not in node:
-        return not value or "items" not in node or _fits(node["items"], value[0], root)
-    tags = {key: each for key, each in node["properties"].items() if each.options and key in value}
-    has_its_keys = set(node["required"]) - node.absent_if_null <= value.keys() <= node["properties"].keys()
-    return has_its_keys and all(_fits(each, value[key], root) for key, each in tags.items())
+        return all(_fits(node["additionalProperties"], member, root) for member in value.values())
+    properties = node["properties"]
+    # Tags first, so that a wrong branch of a tree is not walked to its leaves.
+    keys = sorted(value, key=lambda key: isinstance(value[key], dict | list))
+    has_its_keys = set(node["required"]) - node.absent_if_null <= value.keys() <= properties.keys()
+    return has_its_keys and all(_fits(properties[key], value[key], root) for key in keys)

@@ -6,31 +6,28 @@ validates the restored answer against the original.
 """
 
 import json
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import unquote
 
 from ..errors import ConfigError
-from ._restore import Node, resolved, restore
+from ._references import reachable, target_of
+from ._restore import PYTHON_TYPES, Node, resolved, restore
 from ._wire import Json
 
-MAX_DEPTH = 64
+NO_CAP = 10**100
+MAX_DEPTH = 32
+MAX_STEPS = 50_000
+MAX_TEXT = 4_000_000
 FORMATS = frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
 CONSTRAINTS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
-    *(
-        "pattern",
-        "format",
-        "minItems",
-        "maxItems",
-        "uniqueItems",
-        "contains",
-        "minProperties",
-        "maxProperties",
-    ),
-    *("propertyNames", "not", "if", "then", "else", "dependentRequired", "dependentSchemas", "default"),
+    *("pattern", "format", "minItems", "maxItems", "uniqueItems", "contains", "minContains", "maxContains"),
+    *("minProperties", "maxProperties", "propertyNames", "not", "if", "then", "else", "dependentRequired"),
+    *("dependentSchemas", "default"),
 )
+SHAPE = ("type", "properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +38,11 @@ class Dialect:
     recursion: bool = False
     optional: bool = True
     unions: bool = True
-    max_optional: int | None = None
-    max_unions: int | None = None
-    max_enum_values: int = 10**9
+    max_optional: int = NO_CAP
+    max_unions: int = NO_CAP
+    max_enum_values: int = NO_CAP
+    max_properties: int = NO_CAP
+    max_characters: int = NO_CAP
     max_depth: int = MAX_DEPTH
 
 
@@ -54,45 +53,74 @@ OPENAI = Dialect(
     recursion=True,
     optional=False,
     max_enum_values=1000,
-    max_depth=9,
+    max_properties=5000,
+    max_characters=120_000,
+    max_depth=10,
 )
 ANTHROPIC = Dialect(constraints=frozenset({"format"}), closed=True, max_optional=24, max_unions=16)
 GEMINI = Dialect(constraints=BOUNDS, closed=False)
 
 
 class Rewritten:
+    """`original` is a valid schema that has passed `check_references`."""
+
     def __init__(self, original: Json, dialect: Dialect) -> None:
-        self.schema = _Rewriter(original, dialect).root()
-        # Making properties required makes unions of them, so the caps are met in this order.
-        if dialect.max_optional is not None and self._count("optional") > dialect.max_optional:
-            dialect = replace(dialect, optional=False)
-            self.schema = _Rewriter(original, dialect).root()
-        if dialect.max_unions is not None and self._count("unions") > dialect.max_unions:
-            self.schema = _Rewriter(original, replace(dialect, unions=False)).root()
+        style: Dialect | None = dialect
+        while style:
+            try:
+                self.schema = _Rewriter(original, style).root()
+            except RecursionError:
+                raise ConfigError("the schema is nested too deep") from None
+            style = _plainer(style, self.schema, dialect)
 
     def restore(self, answer: Any) -> Any:
         return restore(self.schema, answer, self.schema)
 
-    def _count(self, what: str) -> int:
-        """Counts a definition wherever it is used, which is the safe side."""
-        counted: dict[int, int] = {}
 
-        def count(node: Node) -> int:
-            node = resolved(node, self.schema)
-            if id(node) not in counted:
-                properties = node.get("properties", {})
-                own = (
-                    len(properties) - len(node.get("required", ())) if what == "optional" else "anyOf" in node
-                )
-                children = [
-                    *properties.values(),
-                    *node.get("anyOf", ()),
-                    *([node["items"]] if "items" in node else ()),
-                ]
-                counted[id(node)] = own + sum(map(count, children))
-            return counted[id(node)]
+def _plainer(style: Dialect, root: Node, caps: Dialect) -> Dialect | None:
+    """What to give up next, if the schema is over a cap. At the worst, all of it becomes JSON in a string."""
+    # Making properties required makes unions of them, so the caps are met in this order.
+    if _total(root, lambda n: len(n.get("properties", ())) - len(n.get("required", ())), sum) > caps.max_optional:
+        return replace(style, optional=False)
+    if _total(root, lambda node: "anyOf" in node, sum) > caps.max_unions:
+        return replace(style, unions=False)
+    nodes = list(_written(root, root.get("$defs", {})))
+    names = [name for node in nodes for name in (*node.get("properties", ()), *node.get("$defs", ()))]
+    options = [str(option) for node in nodes for option in node.get("enum", ())]
+    is_long = sum(map(len, names + options)) > caps.max_characters
+    if options and (is_long or len(options) > caps.max_enum_values):
+        return replace(style, max_enum_values=min(style.max_enum_values, len(options)) // 2)
+    levels = _total(root, lambda node: node.get("type") in ("object", "array"), max)
+    if is_long or len(names) > caps.max_properties or levels > caps.max_depth:
+        return replace(style, max_depth=min(style.max_depth, levels) - 1)
+    return None
 
-        return count(self.schema)
+
+def _children(node: Node) -> list[Node]:
+    single = (node.get("items"), node.get("additionalProperties"))
+    return [*node.get("properties", {}).values(), *node.get("anyOf", ()), *filter(None, single)]
+
+
+def _total(root: Node, own: Callable[[Node], int], combine: Callable[[list[int]], int]) -> int:
+    """Counts a definition wherever it is used, which is the safe side, and a cycle once."""
+    totals: dict[int, int] = {}
+
+    def total(node: Node) -> int:
+        node = resolved(node, root)
+        if id(node) not in totals:
+            totals[id(node)] = 0
+            totals[id(node)] = own(node) + combine([0, *map(total, _children(node))])
+        return totals[id(node)]
+
+    return total(root)
+
+
+def _written(root: Node, definitions: dict[str, Node]) -> Iterator[Node]:
+    """Every node as often as it is written out, with the definitions that are in use."""
+    waiting, unused = [root], dict(definitions)
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += [unused.pop(node.refers_to)] if node.refers_to in unused else _children(node)
 
 
 class _Rewriter:
@@ -101,28 +129,32 @@ class _Rewriter:
         self._dialect = dialect
         self._names: dict[str, str] = {}
         self._definitions: dict[str, Node] = {}
-        self._enum_values = 0
+        self._enum_values = self._steps = self._text = 0
 
     def root(self) -> Node:
-        node = self._node(self._original, 0)
-        if name := node.get("$ref", "").rpartition("/")[2]:
-            node = self._definitions[name].copied()
-            if node.get("$ref") is None and f'"#/$defs/{name}"' not in json.dumps(self._definitions):
-                del self._definitions[name]
+        node = self._defined(self._node(self._original, 0)).copied()
         if self._dialect.closed and node.get("type") != "object":
             node = _object({"value": node}, ["value"]).spelling("wrapper")
-        if self._definitions:
-            node["$defs"] = self._definitions
+        used = {each.refers_to for each in _written(node, self._definitions)}
+        if definitions := {name: each for name, each in self._definitions.items() if name in used}:
+            node["$defs"] = definitions
+        return node
+
+    def _defined(self, node: Node) -> Node:
+        """What a reference stands for, unless that is still being rewritten."""
+        while node.refers_to in self._definitions:
+            node = self._definitions[node.refers_to]
         return node
 
     def _node(self, schema: Any, depth: int) -> Node:
+        self._steps += 1
+        if self._steps > MAX_STEPS or self._text > MAX_TEXT:
+            raise ConfigError("the schema is too large once its alternatives are written out")
         schema = {} if schema is True else {"not": {}} if schema is False else schema
         if not isinstance(schema, dict):
             raise ConfigError(f"the schema has {schema!r:.40} where a schema belongs")
-        if depth > MAX_DEPTH:
-            raise ConfigError(f"the schema is nested more than {MAX_DEPTH} deep")
         if "allOf" in schema or ("$ref" in schema and "properties" in schema):
-            return self._node(self._merged(schema), depth + 1)
+            return self._node(self._merged(schema), depth)
         node = self._shape(schema, depth)
         if "$ref" in node:
             return self._described_reference(node, schema)
@@ -137,90 +169,74 @@ class _Rewriter:
         ]
         if any(said):
             node["description"] = " ".join(map(str, filter(None, said)))
+            self._text += len(node["description"])
         return node
 
     def _described_reference(self, node: Node, schema: Json) -> Node:
         # A reference may have nothing beside it, and a description matters more than a short schema.
-        target = self._definitions.get(node["$ref"].rpartition("/")[2])
-        if (
-            "description" not in schema
-            or target is None
-            or len(json.dumps(target)) > 4000
-            or "$ref" in target
-        ):
+        target = self._defined(node)
+        if "description" not in schema or "$ref" in target or len(json.dumps(target)) > 4000:
             return node
         described = target.copied()
         described["description"] = f"{schema['description']} {target.get('description', '')}".strip()
         return described
 
     def _shape(self, schema: Json, depth: int) -> Node:
-        kind = schema.get("type") or (
-            "object" if "properties" in schema else "array" if "items" in schema else None
-        )
         if "$ref" in schema:
             return self._reference(schema["$ref"], depth)
         if "enum" in schema or "const" in schema:
             return self._enum(schema["enum"] if "enum" in schema else [schema["const"]], depth)
-        if (branches := schema.get("anyOf") or schema.get("oneOf")) and "properties" not in schema:
-            return self._union([({"type": kind} if kind else {}) | each for each in branches], depth)
+        shape = {key: schema[key] for key in SHAPE if key in schema}
+        if branches := [each for each in schema.get("anyOf") or schema.get("oneOf", ()) if each is not False]:
+            return self._union([{"allOf": [each], **shape} if shape else each for each in branches], depth)
+        is_array = "items" in shape or "prefixItems" in shape
+        kind = shape.get("type") or ("array" if is_array else "object" if shape else None)
         if isinstance(kind, list):
-            inner = {
-                key: value for key, value in schema.items() if key != "description" and key not in CONSTRAINTS
-            }
-            return self._union(
-                [inner | {"type": each} if each != "null" else {"type": each} for each in kind], depth
-            )
-        if kind is None or (kind in ("object", "array") and depth >= self._dialect.max_depth):
+            return self._union([shape | {"type": each} for each in kind], depth)
+        if kind not in PYTHON_TYPES or (kind in ("object", "array") and depth >= self._dialect.max_depth):
             return self._free(schema)
         if kind == "object":
             return self._object(schema, depth + 1)
         return self._array(schema, depth + 1) if kind == "array" else Node(type=kind)
 
     def _free(self, schema: Json) -> Node:
-        shape = {
-            key: value for key, value in schema.items() if key not in ("title", "description", *CONSTRAINTS)
-        }
-        if '"$ref"' in json.dumps(shape):
-            shape |= {key: self._original[key] for key in ("$defs", "definitions") if key in self._original}
+        left_out = ("title", "description", "$defs", "definitions", *CONSTRAINTS)
+        shape = {key: value for key, value in schema.items() if key not in left_out}
+        for reference in (each["$ref"] for each in reachable(shape, self._original) if "$ref" in each):
+            group, _, name = reference.removeprefix("#/").partition("/")
+            if group in ("$defs", "definitions"):
+                shape.setdefault(group, {})[name] = target_of(reference, self._original)
         described = f" that follows this schema: {json.dumps(shape, ensure_ascii=False)}" if shape else "."
-        return Node(type="string", description=f"Any JSON value, written as JSON text{described}").spelling(
-            "json"
-        )
-
-    def _target(self, reference: str) -> Any:
-        target: Any = self._original
-        with suppress(LookupError, TypeError, ValueError, AttributeError):
-            first, *steps = reference.split("/")
-            for step in (unquote(step).replace("~1", "/").replace("~0", "~") for step in steps):
-                target = target[int(step) if isinstance(target, list) else step]
-            if first == "#":
-                return target
-        raise ConfigError(f"the schema's $ref {reference!r:.100} does not point into the schema itself")
+        return Node(type="string").described(f"Any JSON value, written as JSON text{described}").spelling("json")
 
     def _reference(self, reference: str, depth: int) -> Node:
-        target = self._target(reference)
+        target = target_of(reference, self._original)
         if reference not in self._names:
-            name = "".join(
-                filter(str.isalnum, reference.rpartition("/")[2].encode("ascii", "ignore").decode())
-            )
+            name = "".join(filter(str.isalnum, reference.rpartition("/")[2].encode("ascii", "ignore").decode()))
             is_free = name and name not in self._names.values()
             self._names[reference] = name = name if is_free else f"{name}_{len(self._names)}"
-            self._definitions[name] = self._node(
-                target, depth + ("$ref" in target if isinstance(target, dict) else 0)
-            )
+            self._definitions[name] = self._node(target, depth)
         elif self._names[reference] not in self._definitions and not self._dialect.recursion:
-            return self._free({"$ref": reference} if reference != "#" else self._original)
+            return self._free(target)
         return Node({"$ref": f"#/$defs/{self._names[reference]}"})
 
     def _merged(self, schema: Json) -> Json:
+        """One schema for an `allOf`. Where its members disagree the first wins, and validation sees to the rest."""
         merged = {key: value for key, value in schema.items() if key not in ("allOf", "$ref")}
-        members = [*schema.get("allOf", ()), *([{"$ref": schema["$ref"]}] if "$ref" in schema else ())]
-        for member in (member for member in members if isinstance(member, dict)):
-            if "$ref" in member and (len(members) > 1 or "properties" in schema):
-                member = self._target(member["$ref"])
-            both = {"properties": member.get("properties", {}) | merged.get("properties", {})}
-            both["required"] = [*member.get("required", ()), *merged.get("required", ())]
-            merged = member | merged | {key: value for key, value in both.items() if value}
+        members = [each for each in schema.get("allOf", ()) if isinstance(each, dict)]
+        if len(members) == 1 and "$ref" not in schema and not merged.keys() & {*SHAPE, "anyOf", "oneOf"}:
+            return members[0] | merged
+        referred = target_of(schema["$ref"], self._original) if "$ref" in schema else True
+        for member in map(self._merged, [*members, referred] if isinstance(referred, dict) else members):
+            self._steps += 1
+            ours, theirs = merged.get("properties", {}), member.get("properties", {})
+            both = {name: {"allOf": [ours[name], theirs[name]]} for name in ours.keys() & theirs.keys()}
+            joined = {"properties": theirs | ours | both}
+            joined["required"] = list(dict.fromkeys([*member.get("required", ()), *merged.get("required", ())]))
+            # A list of types is the looser of the two.
+            if isinstance(merged.get("type"), list):
+                joined["type"] = member.get("type")
+            merged = member | merged | {key: value for key, value in joined.items() if value}
         return merged
 
     def _enum(self, values: list[Any], depth: int) -> Node:
@@ -232,7 +248,7 @@ class _Rewriter:
             return self._union(
                 [{"enum": [v for v in values if kinds[type(v)] == kind]} for kind in found], depth
             )
-        is_long = len(values) > 250 and len(str(values)) > 15_000 and self._dialect.max_enum_values < 10**9
+        is_long = len(values) > 250 and len(str(values)) > 15_000 and self._dialect.max_enum_values < NO_CAP
         node = Node(type=found[0])
         node.options = values
         if (
@@ -250,10 +266,10 @@ class _Rewriter:
         nodes = [self._node(schema, depth) for schema in schemas]
         nodes = [each for node in nodes for each in node.get("anyOf", [node])]
         others = [node for node in nodes if node.get("type") != "null"]
-        shapes = [self._definitions.get(node.get("$ref", "").rpartition("/")[2], node) for node in others]
-        kinds = [shape.get("type") for shape in shapes]
+        shapes = [self._defined(each) for node in others for each in self._defined(node).get("anyOf", [node])]
+        kinds = Counter(shape.get("type") for shape in shapes)
         # An answer would not show which of two branches it is spelled for.
-        is_ambiguous = any(shape.stands_for and kinds.count(shape.get("type")) > 1 for shape in shapes)
+        is_ambiguous = any(shape.stands_for and kinds[shape.get("type")] > 1 for shape in shapes)
         if is_ambiguous or (len(others) > 1 and not self._dialect.unions):
             return self._free({"anyOf": schemas})
         if len(nodes) == 1:
@@ -263,11 +279,7 @@ class _Rewriter:
     def _or_null(self, node: Node) -> Node:
         if self._dialect.unions:
             nullable = Node(anyOf=[*node.get("anyOf", [node]), Node(type="null")])
-            return (
-                nullable.described(node["description"])
-                if "anyOf" in node and "description" in node
-                else nullable
-            )
+            return nullable.described(node.get("description", "") if "anyOf" in node else "")
         return (
             Node(type="array", items=node)
             .described("One item, or none if there is no value.")
@@ -275,16 +287,27 @@ class _Rewriter:
         )
 
     def _object(self, schema: Json, depth: int) -> Node:
-        if "properties" not in schema and schema.get("additionalProperties") is not False:
-            return self._map(schema, depth)
         required = list(dict.fromkeys(schema.get("required", ())))
-        named = dict.fromkeys(required, True) | schema.get("properties", {})
-        properties = {
-            name: self._node(named[name], depth) for name in [*schema.get("properties", ()), *required]
-        }
+        others = schema.get("additionalProperties")
+        named = schema.get("properties", {})
+        named = named | {name: others or True for name in required if name not in named}
+        # A model without fields lists no properties; a schema without the keyword takes any.
+        is_map = others not in (None, False) or bool(schema.get("patternProperties"))
+        is_map |= others is None and "properties" not in schema
+        if is_map and not named:
+            return self._map(schema, depth)
+        properties = {name: self._node(each, depth) for name, each in named.items() if each is not False}
+        required = [name for name in required if name in properties]
+        rest = None
+        if is_map:
+            rest = "other_properties"
+            while rest in named:
+                rest += "_"
+            properties[rest] = self._map(schema, depth + 1)
+            required.append(rest)
         absent_if_null = set()
         for name, node in properties.items() if not self._dialect.optional else ():
-            shape = self._definitions.get(node.get("$ref", "").rpartition("/")[2], node)
+            shape = self._defined(node)
             takes_null = shape.stands_for == "maybe" or any(
                 n.get("type") == "null" for n in shape.get("anyOf", [shape])
             )
@@ -292,18 +315,17 @@ class _Rewriter:
                 properties[name] = self._or_null(node)
                 absent_if_null.add(name)
         node = _object(properties, required if self._dialect.optional else list(properties))
-        node.absent_if_null = frozenset(absent_if_null)
+        node.absent_if_null, node.rest = frozenset(absent_if_null), rest
         return node
 
     def _map(self, schema: Json, depth: int) -> Node:
         patterns = schema.get("patternProperties", {})
-        values = self._node(
-            schema.get("additionalProperties", next(iter(patterns.values()), True)), depth + 1
-        )
-        if not self._dialect.closed and not values.stands_for:
+        others, names = schema.get("additionalProperties", not patterns), schema.get("propertyNames")
+        values = self._node({"anyOf": [*patterns.values(), others]} if patterns else others, depth + 1)
+        if not (self._dialect.closed or values.stands_for or patterns or names):
             return Node(type="object", additionalProperties=values)
         keys = Node(type="string").described(f"Matches {' or '.join(patterns)}." if patterns else "")
-        if isinstance(names := schema.get("propertyNames"), dict):
+        if isinstance(names, dict):
             keys = self._node(names if "$ref" in names else {"type": "string"} | names, depth + 1)
         entry = _object({"key": keys, "value": values}, ["key", "value"])
         return Node(type="array", items=entry).described("The entries of a map.").spelling("entries")
@@ -312,7 +334,8 @@ class _Rewriter:
         items = schema.get("prefixItems", schema.get("items", True))
         if not isinstance(items, list):
             return Node(type="array", items=self._node(items, depth))
-        if "prefixItems" in schema and schema.get("items"):
+        # An object has no room for items after the listed ones.
+        if schema.get("items" if "prefixItems" in schema else "additionalItems") not in (None, False):
             return self._free(schema)
         properties = {f"item{index}": self._node(each, depth) for index, each in enumerate(items)}
         return _object(properties, list(properties)).spelling("tuple")
