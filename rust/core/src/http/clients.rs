@@ -62,8 +62,15 @@ impl Route {
     }
 }
 
+/// Gives rustls the ciphers of `ring`, which the store uses too, and which builds in seconds.
+pub fn choose_tls() {
+    #[allow(deprecated)]
+    let _already_chosen = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// Follows no redirect, so that no key and no check is carried to another place.
 pub fn builder() -> ClientBuilder {
+    choose_tls();
     Client::builder()
         .user_agent(concat!("chatmedia/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
