@@ -28,7 +28,9 @@ def instance(schema: Any, random: Random, root: Any = None, depth: int = 0) -> A
     said = _json_in(text, "{")
     if "written as JSON text" in text:
         inner = said if "follows this schema" in text else {}
-        return json.dumps(instance(inner, random, {**root, **inner} if '"#"' not in text else inner, depth + 1))
+        return json.dumps(
+            instance(inner, random, {**root, **inner} if '"#"' not in text else inner, depth + 1)
+        )
     schema = {**said, **schema} if isinstance(said, dict) else schema
     if "One of [" in text:
         return random.choice(_json_in(text, "["))
@@ -46,7 +48,9 @@ def instance(schema: Any, random: Random, root: Any = None, depth: int = 0) -> A
     match random.choice(kind) if isinstance(kind, list) else kind:
         case "object" if "properties" in schema:
             required = schema.get("required", ())
-            names = [n for n in schema["properties"] if n in required or (not is_deep and random.random() < 0.6)]
+            names = [
+                n for n in schema["properties"] if n in required or (not is_deep and random.random() < 0.6)
+            ]
             return {name: inner(schema["properties"][name]) for name in names}
         case "object":
             key = inner({"type": "string"} | schema.get("propertyNames", {}))

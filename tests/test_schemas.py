@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, NotRequired
 from uuid import UUID
 
 import pytest
-from instances import instance
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model
 from typing_extensions import TypedDict
@@ -19,6 +18,7 @@ from typing_extensions import TypedDict
 from chatmedia import ConfigError, ResponseError
 from chatmedia.chat._targets import Target
 from chatmedia.providers._schema import ANTHROPIC, GEMINI, OPENAI, Rewritten
+from instances import instance
 
 # The subsets as the providers document them, without a look at the rewriter's own tables.
 COMMON = {"type", "description", "enum", "anyOf", "$ref", "$defs", "format", "items"}
@@ -178,7 +178,7 @@ TARGETS = {
     "defaults": model(a=(int, 3), b=(list[str], ["x"]), c=(Colour, Colour.RED), d=(float, float("inf"))),
     "maps": model(a=dict[str, int], b=dict[str, dict[str, Point]], c=list[dict[str, list[int]]], d=dict),
     "map keys": model(a=dict[int, Point], b=dict[Colour, int], c=dict[Level, int], d=dict[date, int]),
-    "odd map keys": model(a=dict[bool, int], b=dict[Literal[1, 2], int], c=dict[float, int]),
+    "odd map keys": model(a=dict[bool, int], b=dict[Literal["1", "2"], int], c=dict[float, int]),
     "any": model(a=Any, b=list[Any], c=dict[str, Any], d=(Any, None), e=JsonValue),
     "extra fields": Open,
     "no fields": model(),
@@ -197,7 +197,9 @@ TARGETS = {
         e=(int, Field(multiple_of=7)),
     ),
     "formats": model(a=date, b=datetime, c=timedelta, d=UUID, e=Decimal),
-    "aliases": model(a=(int, Field(alias="$ref")), b=(int, Field(alias="properties")), c=(int, Field(alias="é f"))),
+    "aliases": model(
+        a=(int, Field(alias="$ref")), b=(int, Field(alias="properties")), c=(int, Field(alias="é f"))
+    ),
     "described": model(a=(Point, Field(description="Start.")), b=(Point | None, Field(description="End."))),
     "root list": list[Point],
     "root map": dict[str, Point],
@@ -214,10 +216,14 @@ TARGETS = {
     "20 optional maps": many(20, (dict[str, int | None] | None, None)),
     "1,500 options": Literal[tuple(f"option{index}" for index in range(1500))],
     "long options": Literal[tuple(f"{index:0100}" for index in range(300))],
-    "repeated options": many(9, (Enum("Many", {f"v{i}": f"v{i}" for i in range(200)}), Field(description="Pick."))),
+    "repeated options": many(
+        9, (Enum("Many", {f"v{i}": f"v{i}" for i in range(200)}), Field(description="Pick."))
+    ),
     "12 levels": nested(12),
     "deep map": list[nested(8, dict[str, int])],
-    "shared, then deep": model(shallow=SHARED, deep=reduce(lambda m, i: model(f"M{i}", m=m), range(6), SHARED)),
+    "shared, then deep": model(
+        shallow=SHARED, deep=reduce(lambda m, i: model(f"M{i}", m=m), range(6), SHARED)
+    ),
     "definitions": {"definitions": {"a b": obj(x=INT)}, **obj(p={"$ref": "#/definitions/a%20b"})},
     "chained references": {"$defs": {"a": ref("b"), "b": ref("c"), "c": obj(x=INT)}, **ref("a")},
     "reference to the root": obj(n=INT, kids={"type": "array", "items": {"$ref": "#"}}),
@@ -227,7 +233,10 @@ TARGETS = {
         "$defs": {"a": {"allOf": [obj(a=INT), obj(b=TEXT)]}, "c": {"allOf": [obj(c=INT)]}},
         "allOf": [ref("a"), ref("c"), True, obj(a={"minimum": 500})],
     },
-    "properties and oneOf": {**obj(kind=TEXT), "oneOf": [obj(kind={"const": "a"}, a=INT), obj(kind={"const": "b"}, b=INT)]},
+    "properties and oneOf": {
+        **obj(kind=TEXT),
+        "oneOf": [obj(kind={"const": "a"}, a=INT), obj(kind={"const": "b"}, b=INT)],
+    },
     "booleans": {
         "type": "object",
         "properties": {"a": True, "b": False, "c": {"type": "integer", "anyOf": [False, True]}},
@@ -237,7 +246,11 @@ TARGETS = {
     "map with no properties": {"type": "object", "properties": {}, "additionalProperties": INT},
     "pattern map": {"type": "object", "patternProperties": {"^[0-9]+$": INT}, "additionalProperties": False},
     "only required": {"type": "object", "required": ["a"]},
-    "draft 7 tuple": {"$schema": "http://json-schema.org/draft-07/schema#", "type": "array", "items": [INT, TEXT]},
+    "draft 7 tuple": {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "array",
+        "items": [INT, TEXT],
+    },
     "open tuple": {"type": "array", "prefixItems": [INT], "items": TEXT},
     "object options": {"enum": [{"a": 1}, [2]]},
 }
@@ -410,7 +423,22 @@ def test_definitions_that_double_stay_short(dialect):
 def test_a_damaged_schema_works_or_is_a_config_error():
     keywords = ["type", "items", "prefixItems", "properties", "required", "enum", "const", "anyOf", "oneOf"]
     keywords += ["allOf", "$ref", "additionalProperties", "patternProperties", "propertyNames", "format"]
-    values = [True, False, None, 1, "#", "object", "array", [], {}, ["a"], [True], [False], [INT], {"a": False}]
+    values = [
+        True,
+        False,
+        None,
+        1,
+        "#",
+        "object",
+        "array",
+        [],
+        {},
+        ["a"],
+        [True],
+        [False],
+        [INT],
+        {"a": False},
+    ]
     values += [INT, {"a": INT}, {"$ref": "#"}, ["array", "null"]]
     drafts = ["http://json-schema.org/draft-04/schema#", "http://json-schema.org/draft-07/schema#", ""]
     for seed in range(1000):

@@ -11,10 +11,10 @@ from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, Field
-from support import png
 
 from chatmedia import ConfigError, Media, MediaPart, ToolCallPart
 from chatmedia.chat._tools import RunTools, Tool
+from support import png
 
 PICTURE = png()
 UNSET = object()

@@ -147,9 +147,9 @@ class CompletionsReader(Reader):
     def reply(self) -> Reply:
         text, refusal, *thoughts = ("".join(pieces) for pieces in self._texts.values())
         fields = zip(("reasoning_content", "reasoning"), thoughts, strict=True)
-        parts: list[Part] = [ThinkingPart(t, native=self.tagged(message={key: t})) for key, t in fields if t][
-            :1
-        ]
+        parts: list[Part] = [ThinkingPart(t, native=self.tagged(message={key: t})) for key, t in fields if t]
+        # Some servers send the same thoughts under both names.
+        del parts[1:]
         parts += [TextPart(text)] if text else []
         if refusal or self._finish == "content_filter":
             raise self.unusable("refused", refusal or self._finish, [*parts, TextPart(refusal)])

@@ -76,7 +76,9 @@ def check_references(root: Json) -> None:
         if depth > MAX_NESTING:
             raise ConfigError("the schema's $ref goes round in a circle, or through too many others")
         if id(schema) not in counts:
-            counts[id(schema)] = 1 + sum(alternatives(s, depth + 1) for s in subschemas(schema, IN_PLACE, root))
+            counts[id(schema)] = 1 + sum(
+                alternatives(s, depth + 1) for s in subschemas(schema, IN_PLACE, root)
+            )
         return counts[id(schema)]
 
     if any(alternatives(schema, 0) > MAX_ALTERNATIVES for schema in reachable(root, root)):

@@ -27,7 +27,15 @@ CONSTRAINTS = (
     *("minProperties", "maxProperties", "propertyNames", "not", "if", "then", "else", "dependentRequired"),
     *("dependentSchemas", "default"),
 )
-SHAPE = ("type", "properties", "required", "additionalProperties", "patternProperties", "items", "prefixItems")
+SHAPE = (
+    "type",
+    "properties",
+    "required",
+    "additionalProperties",
+    "patternProperties",
+    "items",
+    "prefixItems",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +88,10 @@ class Rewritten:
 def _plainer(style: Dialect, root: Node, caps: Dialect) -> Dialect | None:
     """What to give up next, if the schema is over a cap. At the worst, all of it becomes JSON in a string."""
     # Making properties required makes unions of them, so the caps are met in this order.
-    if _total(root, lambda n: len(n.get("properties", ())) - len(n.get("required", ())), sum) > caps.max_optional:
+    if (
+        _total(root, lambda n: len(n.get("properties", ())) - len(n.get("required", ())), sum)
+        > caps.max_optional
+    ):
         return replace(style, optional=False)
     if _total(root, lambda node: "anyOf" in node, sum) > caps.max_unions:
         return replace(style, unions=False)
@@ -207,12 +218,16 @@ class _Rewriter:
             if group in ("$defs", "definitions"):
                 shape.setdefault(group, {})[name] = target_of(reference, self._original)
         described = f" that follows this schema: {json.dumps(shape, ensure_ascii=False)}" if shape else "."
-        return Node(type="string").described(f"Any JSON value, written as JSON text{described}").spelling("json")
+        return (
+            Node(type="string").described(f"Any JSON value, written as JSON text{described}").spelling("json")
+        )
 
     def _reference(self, reference: str, depth: int) -> Node:
         target = target_of(reference, self._original)
         if reference not in self._names:
-            name = "".join(filter(str.isalnum, reference.rpartition("/")[2].encode("ascii", "ignore").decode()))
+            name = "".join(
+                filter(str.isalnum, reference.rpartition("/")[2].encode("ascii", "ignore").decode())
+            )
             is_free = name and name not in self._names.values()
             self._names[reference] = name = name if is_free else f"{name}_{len(self._names)}"
             self._definitions[name] = self._node(target, depth)
@@ -232,7 +247,9 @@ class _Rewriter:
             ours, theirs = merged.get("properties", {}), member.get("properties", {})
             both = {name: {"allOf": [ours[name], theirs[name]]} for name in ours.keys() & theirs.keys()}
             joined = {"properties": theirs | ours | both}
-            joined["required"] = list(dict.fromkeys([*member.get("required", ()), *merged.get("required", ())]))
+            joined["required"] = list(
+                dict.fromkeys([*member.get("required", ()), *merged.get("required", ())])
+            )
             # A list of types is the looser of the two.
             if isinstance(merged.get("type"), list):
                 joined["type"] = member.get("type")
