@@ -100,3 +100,16 @@ def client_for(new_client: Callable[..., Any], provider: FakeProvider) -> Callab
 def client(client_for: Callable[..., Any], wire: Wire) -> Callable[..., Any]:
     """Makes a client from options. The test runs for every wire format, sync and async."""
     return lambda **options: client_for(wire.model, **options)
+
+
+@pytest.fixture
+def waits(monkeypatch: pytest.MonkeyPatch) -> list[float]:
+    """The seconds that the client would have slept."""
+    seconds: list[float] = []
+
+    async def note(sleep: Any) -> None:
+        seconds.append(sleep.seconds)
+
+    monkeypatch.setattr("chatmedia.chat._effects.Sleep.run", lambda sleep: seconds.append(sleep.seconds))
+    monkeypatch.setattr("chatmedia.chat._effects.Sleep.run_async", note)
+    return seconds

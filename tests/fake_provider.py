@@ -627,7 +627,8 @@ class _Handler(BaseHTTPRequestHandler):
             provider._reply(Request(self.command, self.path, headers, raw, connection)) if whole else Drop()
         )
         if isinstance(reply, Raw):
-            self._send(reply)
+            with suppress(OSError):  # the client need not read to the end
+                self._send(reply)
         if isinstance(reply, Hang) or (isinstance(reply, Raw) and reply.then == "hang"):
             provider.hanging.set()
             select.select([self.connection], [], [])

@@ -226,3 +226,11 @@ def generic_heif(heic: bytes) -> bytes:
 @cache
 def made(name: str) -> bytes:
     return FIXTURES[name].make()
+
+
+def screenshot(seed: int = 0, width: int = 64, height: int = 64, size: int = 0) -> bytes:
+    """A black PNG that differs by its seed, and is padded to `size` bytes. Quick at any dimensions."""
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0))
+    pixels = png_chunk(b"IDAT", zlib.compress(bytes(height * (1 + -(-width // 8)))))
+    note = (b"seed\0%d" % seed).ljust(size - len(header) - len(pixels) - 32)
+    return b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"tEXt", note) + pixels + png_chunk(b"IEND")

@@ -142,6 +142,8 @@ class GeminiReader(Reader):
 
     def document(self, document: Json) -> None:
         self.event(document)
+        if not document.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
+            raise ValueError("not a reply")
         self.complete = True
 
     def reply(self) -> Reply:

@@ -70,6 +70,7 @@ GEMINI_TYPES = (
     | {"video/x-ms-wmv": "video/wmv"}
 )
 CLAUDE_200K = "claude-*-4-5* claude-*-4-1* claude-*-4-2* claude-3*"
+CLAUDE_AFTER_5_0 = "claude-*[a-z]-5-[1-9] claude-*[a-z]-5-[1-9]-* claude-*[a-z]-[6-9]*"
 
 # Every row that matches applies, a later one over an earlier one.
 # fmt: off
@@ -86,7 +87,7 @@ TABLE = (
         "max_images": 100, "max_pages": 100}),
     Row("anthropic", f"claude-*-4-6* {CLAUDE_200K}", "Anthropic's migration guide", "2026-10-21", {
         "temperature": True}),
-    Row("anthropic", "claude-*-5-[1-9]* claude-*-[6-9]-* claude-*[a-z]-[6-9]", "Anthropic's model pages", "2026-12", {
+    Row("anthropic", CLAUDE_AFTER_5_0, "Anthropic's model pages", "2026-12", {
         "binds_thinking": True}),
 
     Row("openai", "*", "OpenAI's vision guide", "2026-11", {
