@@ -5,7 +5,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 # Searched in this order, the cheapest to import first.
-_HOMES = ("errors", "media", "store", "reports", "messages", "chat")
+_HOMES = ("errors", "media", "store", "reports", "messages", "snapshots", "chat")
 
 __all__ = [
     "AsyncChatClient",
@@ -13,8 +13,10 @@ __all__ = [
     "ChatClient",
     "ChatMediaError",
     "ChatMediaWarning",
+    "CheckReport",
     "Completed",
     "ConfigError",
+    "ConflictError",
     "Event",
     "FileStore",
     "Media",
@@ -25,10 +27,16 @@ __all__ = [
     "MediaRejectedError",
     "MediaUnsupportedError",
     "Message",
+    "ObjectStore",
+    "Problem",
     "ProviderError",
+    "PruneReport",
     "RateLimitError",
     "Report",
     "ResponseError",
+    "Snapshot",
+    "SnapshotInfo",
+    "SnapshotNotFoundError",
     "StoreError",
     "TextDelta",
     "TextPart",
@@ -38,6 +46,8 @@ __all__ = [
     "ToolCallStarted",
     "ToolResultPart",
     "Usage",
+    "WrongKeyError",
+    "generate_key",
     "sniff",
 ]
 
@@ -56,6 +66,7 @@ if TYPE_CHECKING:
         ChatMediaError,
         ChatMediaWarning,
         ConfigError,
+        ConflictError,
         MediaCorruptError,
         MediaLimitError,
         MediaMissingError,
@@ -64,12 +75,15 @@ if TYPE_CHECKING:
         ProviderError,
         RateLimitError,
         ResponseError,
+        SnapshotNotFoundError,
         StoreError,
+        WrongKeyError,
     )
     from .media import Media, sniff
     from .messages import MediaPart, Message, TextPart, ThinkingPart, ToolCallPart, ToolResultPart, Usage
-    from .reports import Report
-    from .store import FileStore
+    from .reports import CheckReport, Problem, PruneReport, Report, SnapshotInfo
+    from .snapshots import Snapshot
+    from .store import FileStore, ObjectStore, generate_key
 
     __version__: str
 else:

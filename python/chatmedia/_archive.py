@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from .errors import MediaCorruptError, MediaMissingError, StoreError
 from .reports import Report
-from .store import FileStore
+from .store import FileStore, ObjectStore
 
 _MARK = "packed"
 _DECOMPRESSORS = {
@@ -99,7 +99,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Archiver:
-    store: FileStore
+    store: FileStore | ObjectStore
     force: bool
     remove_older_than: timedelta | None
     """None keeps every original."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .media import Media
+    from .snapshots import Snapshot
 
 __all__ = [
     "AuthError",
     "ChatMediaError",
     "ChatMediaWarning",
     "ConfigError",
+    "ConflictError",
     "MediaCorruptError",
     "MediaLimitError",
     "MediaMissingError",
@@ -20,7 +22,9 @@ __all__ = [
     "ProviderError",
     "RateLimitError",
     "ResponseError",
+    "SnapshotNotFoundError",
     "StoreError",
+    "WrongKeyError",
 ]
 
 
@@ -29,7 +33,7 @@ class ChatMediaError(Exception):
 
 
 class ChatMediaWarning(UserWarning):
-    """Something that was asked for was left out of a request."""
+    """Something that was asked for was left out of a request or a listing."""
 
 
 class MediaRejectedError(ChatMediaError):
@@ -45,7 +49,15 @@ class MediaUnsupportedError(ChatMediaError):
 
 
 class StoreError(ChatMediaError):
-    """The store, or a pointer into it, cannot be read or written."""
+    """The store, or a pointer into it, cannot be read or written.
+
+    Attributes:
+        reply: If a client could not save a turn, the answer that the call would have returned.
+        snapshot: The conversation with that turn, which is in neither the history nor the store.
+    """
+
+    reply: Any = None
+    snapshot: Snapshot | None = None
 
 
 class MediaMissingError(StoreError):
@@ -54,6 +66,18 @@ class MediaMissingError(StoreError):
 
 class MediaCorruptError(StoreError):
     """A blob does not match its hash."""
+
+
+class SnapshotNotFoundError(StoreError):
+    """No snapshot has this id."""
+
+
+class WrongKeyError(StoreError):
+    """The key is wrong, missing or malformed, or the store is not encrypted."""
+
+
+class ConflictError(StoreError):
+    """The stored snapshot is not the revision that this one was loaded from."""
 
 
 class ProviderError(ChatMediaError):

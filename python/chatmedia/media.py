@@ -86,7 +86,7 @@ class Media:
     @property
     def sha256(self) -> str:
         """In hex. It is computed when first asked for."""
-        return self._checked.sha256()
+        return self._checked.digest("sha256")
 
     @property
     def name(self) -> str | None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
 
-__all__ = ["Report"]
+__all__ = ["CheckReport", "Problem", "PruneReport", "Report", "SnapshotInfo"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +31,68 @@ class Report:
     def repeats(self) -> int:
         """Payloads whose blob had already occurred in this file."""
         return self.payloads - self.blobs
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotInfo:
+    """A stored snapshot's header."""
+
+    id: str
+    revision: str
+    provider: str | None
+    model: str | None
+    created_at: datetime
+    updated_at: datetime
+    message_count: int | None
+    """None unless `messages` is a list."""
+    title: str | None
+    """The start of the user's first text."""
+    version: int
+
+    @classmethod
+    def _of(cls, header: dict[str, Any]) -> Self:
+        times: dict[str, Any] = {
+            name: datetime.fromisoformat(header[name]) for name in ("created_at", "updated_at")
+        }
+        return cls(**header | times)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneReport:
+    """What `prune` did or, in a dry run, would do."""
+
+    removed: int
+    """Blobs that nothing needed."""
+    leftovers: int
+    """Files of crashed writers."""
+    bytes_freed: int
+    kept: int
+    """Blobs that are needed."""
+    too_young: int
+    """Blobs that only the grace period spared."""
+    dry_run: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    kind: Literal["missing", "damaged", "unreadable"]
+    """The first two are blobs; the last is a snapshot or a piece of a pin."""
+    name: str
+    """A needed blob's hash, or else the file's path in the store."""
+    cause: str
+    needed_by: tuple[str, ...]
+    """Each is "snapshot <id>" or "pin <name>"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckReport:
+    """What `check` counted and found."""
+
+    snapshots: int
+    pins: int
+    blobs: int
+    problems: tuple[Problem, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems

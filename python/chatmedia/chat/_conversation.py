@@ -3,16 +3,21 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, fields
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from .._arguments import BytesLike
+from .._history import parse_history
 from .._ids import checked_id, new_id
-from ..errors import ConfigError
+from ..errors import ConfigError, StoreError
 from ..media import Media
 from ..messages import MediaPart, Message, TextPart, Usage, with_media_replaced
+from ..snapshots import Snapshot
+from ..store import FileStore, ObjectStore
 from ._effects import Blocking, Steps
 from ._events import Completed
+from ._keeping import Keeper, Undoable
 from ._model import Model
 from ._planning import checked_request
 from ._targets import Target
@@ -28,6 +33,7 @@ class _Conversation:
         model: A provider's prefix and a model's id, such as "anthropic:claude-sonnet-5-6".
         system: The instructions.
         history: The messages to go on from.
+        store: Gets each attachment when it is attached, and the conversation after every turn.
         id: The conversation's name. By default one is made up.
         api_key: By default, from the provider's usual variable.
         base_url: As in the provider's own SDK.
@@ -46,6 +52,7 @@ class _Conversation:
         *,
         system: str | None = None,
         history: Iterable[Message] = (),
+        store: FileStore | ObjectStore | None = None,
         id: str | None = None,
         api_key: str | None = None,
         base_url: str | None = None,
@@ -82,6 +89,64 @@ class _Conversation:
         self._usage = Usage()
         self._changing = threading.RLock()
         self._counting = threading.RLock()
+        # Gives later snapshots what the client itself does not hold.
+        self._origin = Snapshot(id=self._id, messages=[])
+        self._keeper = None if store is None else Keeper(store, self._id)
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot, *, model: str | None = None, **options: Any) -> Self:
+        """Goes on from a snapshot, on its model or another. Keys, addresses and tools must be given again.
+
+        With another `id`, the result is a copy with a life of its own.
+        """
+        if not (model or (snapshot.provider and snapshot.model)):
+            raise ConfigError(f"the snapshot {snapshot.id} names no model; give one")
+        store, id = options.pop("store", None), options.pop("id", None) or snapshot.id
+        keeper = (
+            None if store is None else Keeper(store, id, snapshot.revision if id == snapshot.id else None)
+        )
+        try:
+            history = parse_history(snapshot.messages, snapshot.media)
+            if not isinstance(system := options.pop("system", snapshot.system), str | None):
+                raise ValueError("its instructions are not text")
+        except ValueError as error:
+            raise ConfigError(f"the snapshot {snapshot.id} cannot be continued: {error}") from None
+        history = keeper.readable(history) if keeper else history
+        model = model or f"{snapshot.provider}:{snapshot.model}"
+        client = cls(model, system=system, history=history, id=id, **options)
+        client._usage = Usage(**{each.name: snapshot.usage.get(each.name, 0) for each in fields(Usage)})
+        client._origin = snapshot.model_copy(update={"id": id, "messages": [], "media": []}).model_copy(
+            deep=True
+        )
+        client._origin.revision = snapshot.revision if id == snapshot.id else None
+        client._keeper = keeper
+        return client
+
+    @classmethod
+    def resume(
+        cls, store: FileStore | ObjectStore, id: str, *, model: str | None = None, **options: Any
+    ) -> Self:
+        """Loads a conversation, and goes on saving it there."""
+        return cls.restore(store.load(id), model=model, store=store, **options)
+
+    def snapshot(self) -> Snapshot:
+        with self._changing:
+            return self._snapshot_of(self._history).model_copy(deep=True)
+
+    def _snapshot_of(self, history: Sequence[Message]) -> Snapshot:
+        return Snapshot(
+            id=self._id,
+            provider=self._model.provider,
+            model=self._model.id,
+            system=self._system,
+            messages=list(history),
+            tools=[asdict(tool.spec) for tool in self._tools.values()],
+            usage=asdict(self._usage),
+            metadata=self._origin.metadata,
+            uploads=self._origin.uploads,
+            revision=self._keeper.revision if self._keeper else self._origin.revision,
+            created_at=self._origin.created_at,
+        )
 
     @property
     def id(self) -> str:
@@ -111,6 +176,8 @@ class _Conversation:
         """Adds a message to the history without a request. It goes out with the next turn."""
         message = _message(prompt, media)
         checked_request(self._model, self._model.prompt(self._system, [*self._history, message]))
+        if self._keeper:
+            self._keeper.put(message)
         self._commit(lambda history: (*history, message))
 
     def remove_media(self, media: Attachment) -> None:
@@ -129,7 +196,23 @@ class _Conversation:
 
     def _commit(self, change: Callable[[tuple[Message, ...]], tuple[Message, ...]]) -> None:
         with self._changing:
-            self._history = change(self._history)
+            history = change(self._history)
+            if self._keeper:
+                self._keeper.save(self._snapshot_of(history))
+            self._history = history
+
+    def _keep(self, added: Sequence[Message], answer: object) -> Steps[None]:
+        # Onto the history as it is now, so that turns which ran side by side are all kept.
+        commit = partial(self._commit, lambda history: (*history, *added))
+        if not self._keeper:
+            return commit()
+        ours = set(map(id, added))
+        undo = partial(self._commit, lambda history: tuple(each for each in history if id(each) not in ours))
+        try:
+            yield Undoable(commit, undo)
+        except StoreError as error:
+            error.reply = answer
+            raise
 
     def _spend(self, usage: Usage) -> None:
         with self._counting:
@@ -145,6 +228,8 @@ class _Conversation:
     ) -> Steps[Any]:
         read = partial(_message, prompt, media)
         message = read() if all(isinstance(each, Media) for each in media) else (yield Blocking(read))
+        if self._keeper and remember and media:
+            yield Blocking(partial(self._keeper.put, message))
         turn = Turn(
             model=self._model,
             system=self._system,
@@ -158,8 +243,7 @@ class _Conversation:
         )
         answer = yield from turn.run()
         if remember:
-            # Onto the history as it is now, so that turns which ran side by side are all kept.
-            self._commit(lambda history: (*history, *turn.added))
+            yield from self._keep(turn.added, answer)
         if stream:
             yield Completed(answer, turn.usage)
         return answer

@@ -1,19 +1,28 @@
 """`chat`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from .._ids import new_id
+from ..errors import SnapshotNotFoundError, StoreError
 from ..media import Media
-from ._options import PATH, base_url_option, model_option, profile_option, read_json
+from ._options import PATH, StoreOpener, base_url_option, profile_option, read_json, store_options
 from ._output import harmless, say_json
 
 
 @click.command()
 @click.argument("prompt")
-@model_option
+@click.option(
+    "-m",
+    "--model",
+    help="Such as anthropic:claude-sonnet-5-6.  [default: the conversation's, else $CHATMEDIA_MODEL]",
+)
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the latest conversation.")
+@click.option("--id", help="Go on with this conversation, or start it.")
 @click.option("-s", "--system", help="The instructions.")
 @click.option(
     "-a", "--attach", "files", metavar="FILE", multiple=True, type=PATH, help="An attachment; repeatable."
@@ -21,19 +30,45 @@ from ._output import harmless, say_json
 @click.option("--schema", metavar="FILE", type=PATH, help="Answer in JSON of the JSON Schema in this file.")
 @base_url_option
 @profile_option
+@store_options
 def chat(
-    prompt: str, model: str, system: str | None, files: tuple[Path, ...], schema: Path | None, **options: Any
+    prompt: str,
+    model: str | None,
+    latest: bool,
+    id: str | None,
+    system: str | None,
+    files: tuple[Path, ...],
+    schema: Path | None,
+    open_store: StoreOpener,
+    **options: Any,
 ) -> None:
-    """Send PROMPT to a model and print its answer. - reads the prompt from standard input."""
+    """Send PROMPT to a model, print its answer and save the conversation. - reads standard input."""
     from ..chat import ChatClient, TextDelta
 
+    if latest and id:
+        raise click.UsageError("give -c or --id, not both")
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig")
-    client = ChatClient(model, system=system, **options)
+    store = open_store(create=not latest)
+    if latest and not (id := next((info.id for info in store.list() if info.provider), None)):
+        raise click.ClickException("there is no conversation to go on with; leave out -c")
+    options |= {} if system is None else {"system": system}
+    try:
+        client = ChatClient.resume(store, id or new_id(), model=model, **options)
+    except SnapshotNotFoundError:
+        if not (model := model or os.environ.get("CHATMEDIA_MODEL")):
+            raise click.UsageError("a new conversation needs -m MODEL") from None
+        client = ChatClient(model, store=store, id=id, **options)
     media = [Media.from_path(file) for file in files]
     if schema:
-        say_json(client.ask(prompt, read_json(schema), *media))
-        return
+        try:
+            say_json(client.ask(prompt, read_json(schema), *media))
+            return
+        except StoreError as error:
+            # The answer has been paid for, even if it could not be saved.
+            if error.snapshot:
+                say_json(error.reply)
+            raise
     shown = ""
     try:
         for event in client.stream_chat(prompt, *media):

@@ -1,25 +1,55 @@
 """Options that several commands share."""
 
+import codecs
 import json
 import re
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
-from platformdirs import user_data_path
+from platformdirs import user_data_dir
+
+from ..store import FileStore, ObjectStore, _open_store
 
 PATH = click.Path(path_type=Path, readable=False)
 
-store_option = click.option(
-    "--store",
-    "store_path",
-    type=PATH,
-    envvar="CHATMEDIA_STORE",
-    default=lambda: user_data_path("chatmedia", appauthor=False),
-    help="The store's folder.  [default: $CHATMEDIA_STORE, else your data folder]",
-)
+
+@dataclass(frozen=True)
+class StoreOpener:
+    place: str
+    key_file: Path | None
+
+    def __call__(self, *, create: bool = False) -> FileStore | ObjectStore:
+        key = None
+        if self.key_file:
+            with self.key_file.open("rb") as file:
+                key = file.read(4096).removeprefix(codecs.BOM_UTF8)
+        return _open_store(self.place, key=key, create=create)
+
+
+def store_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --store and --key-file, which the command gets as `open_store`."""
+
+    @click.option(
+        "--store",
+        envvar="CHATMEDIA_STORE",
+        metavar="PLACE",
+        default=lambda: user_data_dir("chatmedia", appauthor=False),
+        help="A folder, or s3://bucket/prefix.  [default: $CHATMEDIA_STORE, else your data folder]",
+    )
+    @click.option("--key-file", envvar="CHATMEDIA_KEY_FILE", type=PATH, help="The key of an encrypted store.")
+    @wraps(command)
+    def with_store(store: str, key_file: Path | None, **arguments: Any) -> None:
+        command(open_store=StoreOpener(store, key_file), **arguments)
+
+    return with_store
+
+
 force_option = click.option("-f", "--force", is_flag=True, help="Replace files that exist.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 model_option = click.option(

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import click
@@ -28,7 +29,11 @@ def say(text: object, *, err: bool = False) -> None:
 
 
 def say_json(value: object, *, err: bool = False) -> None:
-    click.echo(json.dumps(value, indent=2, default=str), err=err)
+    click.echo(json.dumps(value, indent=2, default=_as_text), err=err)
+
+
+def _as_text(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
 def describe(error: BaseException) -> str:

@@ -22,8 +22,7 @@ from .._archive import (
 )
 from .._units import counted, size_in_words
 from ..reports import Report
-from ..store import FileStore
-from ._options import force_option, json_option, parse_age, store_option
+from ._options import StoreOpener, force_option, json_option, parse_age, store_options
 from ._output import Failures, progress_bar, say, say_json
 
 # Compare with `is`: a file called `-`, named as `./-` or found in a folder, gives an equal path.
@@ -55,7 +54,7 @@ recursive_option = click.option("-r", "--recursive", is_flag=True, help="Take th
     "--older-than", metavar="AGE", type=parse_age, help="With --rm, keep newer files.  [default: 1d]"
 )
 @force_option
-@store_option
+@store_options
 @json_option
 def pack(
     files: tuple[Path, ...],
@@ -64,7 +63,7 @@ def pack(
     remove: bool,
     older_than: timedelta | None,
     force: bool,
-    store_path: Path,
+    open_store: StoreOpener,
     as_json: bool,
 ) -> None:
     """Move the base64 in files into the store: log.jsonl gives log.packed.jsonl. - is a pipe."""
@@ -73,7 +72,9 @@ def pack(
         raise click.UsageError("--rm needs files that it can verify, not pipes")
     if older_than is not None and not remove:
         raise click.UsageError("--older-than goes with --rm")
-    store = FileStore(store_path)
+    store = open_store(create=True)
+    if open_store.key_file:
+        say("Note: only the media is encrypted, in the store. The packed text is not.", err=True)
     archiver = Archiver(
         store, force, (timedelta(days=1) if older_than is None else older_than) if remove else None
     )
@@ -105,14 +106,14 @@ def pack(
 @output_option
 @recursive_option
 @force_option
-@store_option
+@store_options
 @json_option
 def unpack(
     files: tuple[Path, ...],
     output: Path | None,
     recursive: bool,
     force: bool,
-    store_path: Path,
+    open_store: StoreOpener,
     as_json: bool,
 ) -> None:
     """Restore packed files byte for byte: log.packed.jsonl gives log.jsonl. - is a pipe."""
@@ -120,7 +121,7 @@ def unpack(
     for path in files:
         if not (output or path is PIPE or path.is_dir() or original_name(path)):
             raise click.UsageError(f"{path} has no .packed in its name; say where it goes with -o")
-    store = FileStore._existing(store_path)
+    store = open_store()
     for source, named in job.sources(packed=True):
         target = output or (PIPE if source is PIPE else original_name(source))
         assert target is not None

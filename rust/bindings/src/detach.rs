@@ -1,5 +1,7 @@
 //! Runs work without the GIL, and still answers Ctrl-C.
 
+use std::sync::Arc;
+
 use chatmedia_core::work::Work;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -19,18 +21,17 @@ pub fn detached_with_progress<T: Send>(
     progress: Option<&Py<PyAny>>,
     job: impl FnOnce(&Work) -> chatmedia_core::Result<T> + Send,
 ) -> PyResult<T> {
-    let raised = Mutex::new(None);
-    let poll = |done: u64| {
+    let (raised, progress) = (Arc::new(Mutex::new(None)), progress.map(|progress| progress.clone_ref(py)));
+    let slot = raised.clone();
+    let work = Work::polling(Box::new(move |done| {
         let polled = Python::try_attach(|py| {
             py.check_signals()?;
-            progress.map(|progress| progress.call1(py, (done,)).map(drop)).transpose()
+            progress.as_ref().map(|progress| progress.call1(py, (done,)).map(drop)).transpose()
         });
-        polled.is_some_and(|result| result.map_err(|error| *raised.lock() = Some(error)).is_ok())
-    };
-    let result = py.detach(|| job(&Work::polling(&poll)));
+        polled.is_some_and(|result| result.map_err(|error| *slot.lock() = Some(error)).is_ok())
+    }));
+    let result = py.detach(|| work.enter(|| job(&work)));
     // Even if the work got to its end: the signal has been consumed, and must not be lost.
-    match raised.into_inner() {
-        Some(error) => Err(error),
-        None => result.map_err(to_python),
-    }
+    let raised = raised.lock().take();
+    raised.map_or_else(|| result.map_err(to_python), Err)
 }

@@ -15,6 +15,9 @@ mod classes {
     pyo3::import_exception!(chatmedia.errors, MediaMissingError);
     pyo3::import_exception!(chatmedia.errors, MediaRejectedError);
     pyo3::import_exception!(chatmedia.errors, StoreError);
+    pyo3::import_exception!(chatmedia.errors, ConflictError);
+    pyo3::import_exception!(chatmedia.errors, SnapshotNotFoundError);
+    pyo3::import_exception!(chatmedia.errors, WrongKeyError);
 }
 
 pub fn to_python(error: Error) -> PyErr {
@@ -28,6 +31,9 @@ pub fn to_python(error: Error) -> PyErr {
         }
         Error::Limit(_) => classes::MediaLimitError::new_err(message),
         Error::Store(_) => classes::StoreError::new_err(message),
+        Error::Conflict(_) => classes::ConflictError::new_err(message),
+        Error::SnapshotNotFound(_) => classes::SnapshotNotFoundError::new_err(message),
+        Error::WrongKey(_) => classes::WrongKeyError::new_err(message),
         Error::Missing { .. } => classes::MediaMissingError::new_err(message),
         Error::Corrupt { .. } => classes::MediaCorruptError::new_err(message),
         Error::Io { path, source } => os_error(path, source),

@@ -7,8 +7,10 @@ mod body;
 mod detach;
 mod errors;
 mod http;
+mod json;
 mod media;
 mod output;
+mod snapshots;
 mod store;
 mod streams;
 

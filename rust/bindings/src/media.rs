@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use chatmedia_core::hash::Algorithm;
-use chatmedia_core::media::{self, Claim};
+use chatmedia_core::hash::{Algorithm, Digest};
+use chatmedia_core::media::{self, Claim, Facts, MediaType};
 use chatmedia_core::work::Work;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -47,6 +48,36 @@ impl Media {
         Self::admitted(py, mime_type, name, |claim, work| media::Media::from_path(&path, claim, work))
     }
 
+    /// One that cannot be read until a store has admitted it. `blob` is its BLAKE3 hash, where that names it.
+    #[staticmethod]
+    fn detached(
+        mime_type: &str,
+        size: u64,
+        sha256: &str,
+        blob: Option<&str>,
+        pixels: Option<(u32, u32)>,
+        animated: bool,
+        pages: Option<u32>,
+    ) -> PyResult<Self> {
+        let invalid = || PyValueError::new_err("this is not the type and the hash of an attachment");
+        let digest = |hex: &str| Digest::from_hex(hex.as_bytes()).ok_or_else(invalid);
+        let facts =
+            Facts { media_type: MediaType::named(mime_type).ok_or_else(invalid)?, pixels, animated, pages };
+        Self::check_size(size, None)?;
+        Ok(Self(media::Media::detached(facts, size, digest(sha256)?, blob.map(digest).transpose()?)))
+    }
+
+    #[getter]
+    fn is_detached(&self) -> bool {
+        self.0.is_detached()
+    }
+
+    /// Only if it has been computed.
+    #[getter]
+    fn blake3(&self) -> Option<String> {
+        self.0.known_digest(Algorithm::Blake3).map(|digest| digest.to_string())
+    }
+
     #[staticmethod]
     fn check_size(size: u64, name: Option<&str>) -> PyResult<()> {
         media::check_size(size, Claim { name, ..Claim::default() }).map_err(to_python)
@@ -82,9 +113,10 @@ impl Media {
         self.0.facts.pages
     }
 
-    fn sha256(&self, py: Python) -> PyResult<String> {
-        let known = self.0.known_digest(Algorithm::Sha256);
-        Ok(known.map_or_else(|| detached(py, |work| self.0.digest(Algorithm::Sha256, work)), Ok)?.to_string())
+    fn digest(&self, py: Python, algorithm: &str) -> PyResult<String> {
+        let algorithm = algorithm.parse().map_err(to_python)?;
+        let known = self.0.known_digest(algorithm);
+        Ok(known.map_or_else(|| detached(py, |work| self.0.digest(algorithm, work)), Ok)?.to_string())
     }
 
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {

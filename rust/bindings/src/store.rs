@@ -2,19 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use chatmedia_core::store::{self, OpenOptions};
+use chatmedia_core::store::{self, OpenOptions, UserKey};
 use chatmedia_core::transform::{self, PackOptions, Report, Source, Target, TargetFile};
+use chatmedia_core::work::Work;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyString};
 
 use crate::detach::{detached, detached_with_progress};
+use crate::errors::to_python;
+use crate::media::Media;
 use crate::output::filled_bytes;
+use crate::snapshots::{self, Written};
 use crate::streams::PathOrFile;
 
 #[pyclass(frozen, module = "chatmedia._core")]
 pub struct Store(pub store::Store);
 
+type Unreadable = Vec<(String, String)>;
 type Counts = (u64, u64, u64, BTreeMap<&'static str, (u64, u64)>);
 
 fn counts(report: Report) -> Counts {
@@ -39,19 +46,32 @@ impl PathOrFile {
 
 #[pymethods]
 impl Store {
+    /// With `settings`, `place` is the address of a bucket.
     #[staticmethod]
-    #[pyo3(signature = (path, *, hash, durable, create))]
-    fn open_folder(
+    #[pyo3(signature = (place, *, settings, key, hash, durable, create))]
+    fn open(
         py: Python,
-        path: PathBuf,
+        place: PathBuf,
+        settings: Option<Vec<(String, String)>>,
+        key: Option<&[u8]>,
         hash: Option<&str>,
         durable: bool,
         create: bool,
     ) -> PyResult<Self> {
         detached(py, |_| {
-            let options = OpenOptions { algorithm: hash.map(str::parse).transpose()?, durable, create };
-            store::Store::open_folder(&path, options).map(Self)
+            let (algorithm, key) = (hash.map(str::parse).transpose()?, key.map(UserKey::new).transpose()?);
+            let options = OpenOptions { algorithm, key, durable, create };
+            match settings {
+                Some(settings) => store::Store::open_bucket(&place.to_string_lossy(), &settings, options),
+                None => store::Store::open_folder(&place, options),
+            }
+            .map(Self)
         })
+    }
+
+    #[getter]
+    fn location(&self) -> String {
+        self.0.location()
     }
 
     #[getter]
@@ -67,7 +87,7 @@ impl Store {
     ) -> PyResult<Bound<'py, PyBytes>> {
         let (py, text) = (data.py(), data.as_bytes());
         let packed =
-            detached(py, |work| transform::pack(&self.0, text, PackOptions { pin, min_size }, work))?;
+            self.run(py, |work| transform::pack(&self.0, text, PackOptions { pin, min_size }, work))?;
         if packed.is_unchanged() {
             return Ok(data.clone());
         }
@@ -76,11 +96,11 @@ impl Store {
 
     fn unpack<'py>(&self, data: Bound<'py, PyBytes>, max_size: u64) -> PyResult<Bound<'py, PyBytes>> {
         let (py, text) = (data.py(), data.as_bytes());
-        let unpacked = detached(py, |work| transform::unpack(&self.0, text, max_size, work))?;
+        let unpacked = self.run(py, |work| transform::unpack(&self.0, text, max_size, work))?;
         if unpacked.is_unchanged() {
             return Ok(data.clone());
         }
-        filled_bytes(py, unpacked.size() as usize, |out, work| unpacked.write_into(out, work))
+        filled_bytes(py, unpacked.size() as usize, |out, work| unpacked.write_into(out, &self.0.pace(work)))
     }
 
     #[pyo3(signature = (source, target, *, pin, min_size, overwrite, without_payload, progress))]
@@ -96,6 +116,7 @@ impl Store {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Counts> {
         detached_with_progress(py, progress.as_ref(), |work| {
+            let work = &self.0.pace(work);
             let target = target.as_target(overwrite, without_payload);
             transform::pack_file(&self.0, source.as_source(), target, PackOptions { pin, min_size }, work)
                 .map(counts)
@@ -112,8 +133,96 @@ impl Store {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Counts> {
         detached_with_progress(py, progress.as_ref(), |work| {
+            let work = &self.0.pace(work);
             transform::unpack_file(&self.0, source.as_source(), target.as_target(overwrite, true), work)
                 .map(counts)
         })
     }
+
+    fn put(&self, py: Python, media: &Media, name: Option<&str>) -> PyResult<Media> {
+        self.run(py, |work| self.0.put(&media.0, name, work).map(Media))
+    }
+
+    /// Gives a detached attachment its bytes. One that the store itself described need not be read for that.
+    fn attach(&self, py: Python, media: &Media, name: Option<&str>, trusted: bool) -> PyResult<Media> {
+        if trusted {
+            return self.0.attach(&media.0, name).map(Media).map_err(to_python);
+        }
+        self.run(py, |work| self.0.admit(&media.0, name, work).map(Media))
+    }
+
+    fn save(
+        &self,
+        header: &str,
+        body: Bound<PyAny>,
+        media: Vec<PyRef<Media>>,
+        expected: Option<Vec<Option<String>>>,
+    ) -> PyResult<()> {
+        let header =
+            serde_json::from_str(header).map_err(|cause| PyValueError::new_err(cause.to_string()))?;
+        let (written, media) =
+            (Written::new(&body)?, media.iter().map(|media| media.0.clone()).collect::<Vec<_>>());
+        let document = written.document();
+        self.run(body.py(), |work| self.0.save(header, &document, &media, expected.as_deref(), work))
+    }
+
+    /// The header as JSON, and the packed body.
+    fn load(&self, py: Python, id: &str) -> PyResult<(String, Vec<u8>)> {
+        self.run(py, |_| self.0.load(id).map(|(header, body)| (as_json(&header), body)))
+    }
+
+    fn unpack_body<'py>(
+        &self,
+        py: Python<'py>,
+        body: &[u8],
+    ) -> PyResult<(Bound<'py, PyBytes>, Vec<Py<PyString>>)> {
+        snapshots::unpack_body(py, &self.0, body)
+    }
+
+    fn revision(&self, py: Python, id: &str) -> PyResult<Option<String>> {
+        self.run(py, |_| Ok(self.0.header(id)?.map(|header| header.revision)))
+    }
+
+    /// The headers as JSON, and each file that could not be read, with the cause.
+    fn list(&self, py: Python) -> PyResult<(String, Unreadable)> {
+        self.run(py, |work| self.0.list(work).map(|headers| (as_json(&headers.found), headers.unreadable)))
+    }
+
+    fn delete(&self, py: Python, id: &str) -> PyResult<()> {
+        self.run(py, |work| self.0.delete(id, work))
+    }
+
+    fn pins(&self, py: Python) -> PyResult<(Vec<String>, Unreadable)> {
+        self.run(py, |work| self.0.pins(work).map(|names| (names.found, names.unreadable)))
+    }
+
+    fn pin(&self, py: Python, name: &str, mut source: PathOrFile) -> PyResult<()> {
+        self.run(py, |work| transform::pin(&self.0, name, source.as_source(), work))
+    }
+
+    fn unpin(&self, py: Python, name: &str) -> PyResult<()> {
+        self.run(py, |work| self.0.unpin(name, work))
+    }
+
+    fn prune(&self, py: Python, grace: Duration, dry_run: bool) -> PyResult<String> {
+        self.run(py, |work| self.0.prune(grace, dry_run, work).map(|report| as_json(&report)))
+    }
+
+    fn check(&self, py: Python, deep: bool) -> PyResult<String> {
+        self.run(py, |work| self.0.check(deep, work).map(|report| as_json(&report)))
+    }
+}
+
+impl Store {
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        job: impl FnOnce(&Work) -> chatmedia_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        detached(py, |work| job(&self.0.pace(work)))
+    }
+}
+
+fn as_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("reports have only text keys")
 }

@@ -26,9 +26,10 @@ impl ChunkKey {
         Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).expect("32 bytes are a key")))
     }
 
-    /// Encrypts in place and appends the tag, which also covers `context`.
-    pub fn seal(&self, index: u64, context: &[u8], chunk: &mut Vec<u8>) {
-        self.0.seal_in_place_append_tag(nonce(index), Aad::from(context), chunk).expect("a chunk is short");
+    /// Encrypts the buffer from `start` on, and appends the tag, which also covers `context`.
+    pub fn seal(&self, index: u64, context: &[u8], buffer: &mut Vec<u8>, start: usize) {
+        let tag = self.0.seal_in_place_separate_tag(nonce(index), Aad::from(context), &mut buffer[start..]);
+        buffer.extend_from_slice(tag.expect("a chunk is short").as_ref());
     }
 
     pub fn open<'a>(&self, index: u64, context: &[u8], sealed: &'a mut [u8]) -> Option<&'a [u8]> {

@@ -22,9 +22,19 @@ pub enum Error {
     Network { cause: String, retryable: bool },
     #[error("{0}")]
     Store(String),
-    #[error("{blob} is missing from {store}; use the store it was written to, or pack the original again")]
+    #[error("{0}")]
+    WrongKey(String),
+    #[error("{0}")]
+    SnapshotNotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(
+        "{blob} is missing from {store}; use the store it was written to, or pack or put the original again"
+    )]
     Missing { blob: String, store: String },
-    #[error("{blob} in {store} is damaged ({cause}); pack the original again, or restore it from a backup")]
+    #[error(
+        "{blob} in {store} is damaged ({cause}); pack or put the original again, or restore it from a backup"
+    )]
     Corrupt { blob: String, store: String, cause: String },
     /// A failure of the caller's own file or stream, as opposed to the store's.
     #[error("{source}")]

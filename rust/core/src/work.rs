@@ -2,8 +2,9 @@
 //!
 //! Threads live for one call. There is no pool, so nothing is left broken in a forked child.
 
-use std::sync::OnceLock;
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -18,37 +19,73 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const PARALLEL_FROM: usize = 256 << 10;
 
 /// Called on the caller's thread with the input bytes done so far. `false` stops the work.
-pub type Poll<'a> = &'a (dyn Fn(u64) -> bool + Sync);
+pub type Poll = Box<dyn Fn(u64) -> bool + Send + Sync>;
 
-pub struct Work<'a> {
+#[derive(Clone)]
+pub struct Work {
     threads: usize,
-    poll: Option<Poll<'a>>,
+    parallel_from: usize,
+    control: Arc<Control>,
+}
+
+struct Control {
+    poll: Option<Poll>,
     caller: ThreadId,
     last_poll: Mutex<Instant>,
     done: AtomicU64,
     stopped: AtomicBool,
 }
 
-impl Default for Work<'_> {
+thread_local! {
+    static CURRENT: RefCell<Option<Work>> = const { RefCell::new(None) };
+}
+
+impl Default for Work {
     fn default() -> Self {
         Self::on_threads(default_threads())
     }
 }
 
-impl<'a> Work<'a> {
-    pub fn on_threads(threads: usize) -> Self {
+impl Work {
+    fn new(threads: usize, poll: Option<Poll>) -> Self {
+        let (caller, last_poll) = (thread::current().id(), Mutex::new(Instant::now()));
+        let control = Control { poll, caller, last_poll, done: 0.into(), stopped: false.into() };
         Self {
             threads: threads.clamp(1, MAX_THREADS),
-            poll: None,
-            caller: thread::current().id(),
-            last_poll: Mutex::new(Instant::now()),
-            done: AtomicU64::new(0),
-            stopped: AtomicBool::new(false),
+            parallel_from: PARALLEL_FROM,
+            control: Arc::new(control),
         }
     }
 
-    pub fn polling(poll: Poll<'a>) -> Self {
-        Self { poll: Some(poll), ..Self::default() }
+    pub fn on_threads(threads: usize) -> Self {
+        Self::new(threads, None)
+    }
+
+    pub fn polling(poll: Poll) -> Self {
+        Self::new(default_threads(), Some(poll))
+    }
+
+    /// For jobs that wait for a network, where even the smallest is worth a thread.
+    pub(crate) fn waiting_on(&self, threads: usize) -> Self {
+        Self { threads, parallel_from: 0, ..self.clone() }
+    }
+
+    /// For a job that has its thread already.
+    pub(crate) fn alone(&self) -> Self {
+        Self { threads: 1, ..self.clone() }
+    }
+
+    /// Runs `job` with this as the [`Self::current`] work.
+    pub fn enter<T>(&self, job: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace(Some(self.clone()));
+        let result = job();
+        CURRENT.set(outer);
+        result
+    }
+
+    /// For code behind `Read` and `Write`, which cannot be handed the work that it belongs to.
+    pub(crate) fn current() -> Self {
+        CURRENT.with_borrow(Clone::clone).unwrap_or_default()
     }
 
     pub fn threads(&self) -> usize {
@@ -56,7 +93,7 @@ impl<'a> Work<'a> {
     }
 
     pub(crate) fn set_done(&self, bytes: u64) {
-        self.done.store(bytes, Relaxed);
+        self.control.done.store(bytes, Relaxed);
     }
 
     /// Fails once the caller wants to stop. Cheap enough for every few kilobytes of work.
@@ -70,16 +107,17 @@ impl<'a> Work<'a> {
     }
 
     fn check_every(&self, interval: Duration) -> Result<()> {
-        if let Some(poll) = self.poll
-            && thread::current().id() == self.caller
-            && self.last_poll.lock().elapsed() >= interval
+        let control = &self.control;
+        if let Some(poll) = &control.poll
+            && thread::current().id() == control.caller
+            && control.last_poll.lock().elapsed() >= interval
         {
-            if !poll(self.done.load(Relaxed)) {
-                self.stopped.store(true, Relaxed);
+            if !poll(control.done.load(Relaxed)) {
+                control.stopped.store(true, Relaxed);
             }
-            *self.last_poll.lock() = Instant::now();
+            *control.last_poll.lock() = Instant::now();
         }
-        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if control.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// Runs `job` on every item and returns the results in order, or the earliest item's error.
@@ -90,7 +128,8 @@ impl<'a> Work<'a> {
         bytes: usize,
         job: impl Fn(&mut S, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let helpers = if bytes < PARALLEL_FROM { 0 } else { self.threads.min(items.len()).saturating_sub(1) };
+        let helpers =
+            if bytes < self.parallel_from { 0 } else { self.threads.min(items.len()).saturating_sub(1) };
         let queue = Mutex::new(items.into_iter().enumerate());
         let results = Mutex::new(Vec::new());
         let drain = || {
@@ -111,7 +150,7 @@ impl<'a> Work<'a> {
             let helpers: Vec<_> = (0..helpers)
                 .filter_map(|_| {
                     let helper = || {
-                        drain();
+                        self.enter(drain);
                         finished.fetch_add(1, Relaxed);
                         caller.unpark();
                     };

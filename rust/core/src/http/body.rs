@@ -67,7 +67,7 @@ impl Frames {
             match &*piece {
                 Piece::Text(text) => return Ok(Some(text.clone())),
                 Piece::Media { media, .. } => {
-                    self.open = Some((reading(media, || media.open())?, piece.clone()))
+                    self.open = Some((reading(media, || media.open())?, piece.clone()));
                 }
             }
         }

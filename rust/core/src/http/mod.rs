@@ -9,6 +9,7 @@ mod program;
 mod request;
 
 pub use body::Body;
+pub(crate) use clients::choose_tls;
 pub use endpoint::Endpoint;
 pub use exchange::{Exchange, Progress};
 pub use program::Program;

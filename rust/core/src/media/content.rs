@@ -1,17 +1,23 @@
 //! Where an attachment's bytes are: in memory, in a spool or, through the same traits, in a store.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::input::ReadAt;
 use super::spool::Spool;
-use crate::Result;
+use crate::hash::Digest;
+use crate::{Error, Result};
 
 pub trait Content: Send + Sync {
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>>;
 
     fn is_in_memory(&self) -> bool {
+        false
+    }
+
+    fn is_absent(&self) -> bool {
         false
     }
 }
@@ -62,5 +68,38 @@ impl Chunks for SpoolChunks {
         self.spool.read_exact_at(self.at, &mut self.chunk)?;
         self.at += self.chunk.len();
         Ok((!self.chunk.is_empty()).then_some(&self.chunk))
+    }
+}
+
+/// The content of an attachment of which only the SHA-256 is known.
+pub struct Absent(pub Digest);
+
+impl Content for Absent {
+    fn is_absent(&self) -> bool {
+        true
+    }
+
+    fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
+        Err(Error::Missing {
+            blob: format!("blob sha256:{}", self.0),
+            store: "a snapshot without its store".into(),
+        })
+    }
+}
+
+pub struct ChunkReader {
+    pub chunks: Box<dyn Chunks>,
+    pub failure: Option<Error>,
+}
+
+impl Read for ChunkReader {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match self.chunks.next_chunk(out.len().clamp(1, 1 << 20)) {
+            Ok(chunk) => chunk.unwrap_or_default().read(out),
+            Err(error) => {
+                self.failure = Some(error);
+                Err(io::ErrorKind::Other.into())
+            }
+        }
     }
 }

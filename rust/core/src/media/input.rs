@@ -38,7 +38,7 @@ pub struct Input<'a> {
     window: Cow<'a, [u8]>,
     window_at: usize,
     pub len: usize,
-    work: &'a Work<'a>,
+    work: &'a Work,
     effort: usize,
 }
 

@@ -10,6 +10,7 @@ mod input;
 mod spool;
 mod types;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
@@ -18,11 +19,13 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 pub use content::{Chunks, Content};
 pub use gate::{Claim, sniff};
+use parking_lot::Mutex;
 pub use types::{Facts, Kind, MediaType};
 
 use crate::hash::{Algorithm, Digest};
 use crate::work::Work;
 use crate::{Error, Result};
+use content::{Absent, ChunkReader};
 use input::Input;
 use spool::Spool;
 
@@ -39,6 +42,8 @@ pub struct Media {
     content: Arc<dyn Content>,
     /// By algorithm, once asked for.
     digests: Arc<[OnceLock<Digest>; 2]>,
+    /// The stores that it has been written to, so that a save need not compare it again.
+    kept_in: Arc<Mutex<BTreeSet<String>>>,
 }
 
 pub fn check_size(size: u64, claim: Claim) -> Result<()> {
@@ -53,7 +58,44 @@ pub fn check_size(size: u64, claim: Claim) -> Result<()> {
 
 impl Media {
     fn new(facts: Facts, size: usize, content: impl Content + 'static) -> Self {
-        Self { facts, size: size as u64, content: Arc::new(content), digests: Arc::default() }
+        Self {
+            facts,
+            size: size as u64,
+            content: Arc::new(content),
+            digests: Arc::default(),
+            kept_in: Arc::default(),
+        }
+    }
+
+    /// The same attachment, with its bytes in another place.
+    pub(crate) fn moved_to(&self, content: impl Content + 'static) -> Self {
+        Self { content: Arc::new(content), ..self.clone() }
+    }
+
+    /// Only a description: reading it fails.
+    pub fn detached(facts: Facts, size: u64, sha256: Digest, blake3: Option<Digest>) -> Self {
+        let digests = [Some(sha256), blake3].map(|digest| digest.map_or_else(OnceLock::new, OnceLock::from));
+        Self { digests: Arc::new(digests), ..Self::new(facts, size as usize, Absent(sha256)) }
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.content.is_absent()
+    }
+
+    /// Passes the bytes of another through the gate.
+    pub(crate) fn from_media(media: &Self, claim: Claim, work: &Work) -> Result<Self> {
+        let mut reader = ChunkReader { chunks: media.open()?, failure: None };
+        let checked = Self::from_reader(&mut reader, Some(media.size), claim, work);
+        reader.failure.map_or(checked, Err)
+    }
+
+    pub(crate) fn note_kept(&self, store: String, algorithm: Algorithm, digest: Digest) {
+        self.digests[algorithm as usize].get_or_init(|| digest);
+        self.kept_in.lock().insert(store);
+    }
+
+    pub(crate) fn is_kept_in(&self, store: &str) -> bool {
+        self.kept_in.lock().contains(store)
     }
 
     pub fn from_bytes(bytes: Bytes, claim: Claim, work: &Work) -> Result<Self> {

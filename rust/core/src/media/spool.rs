@@ -28,7 +28,7 @@ impl Spool {
         for index in 0.. {
             chunk.clear();
             let len = source.take(CHUNK as u64).read_to_end(&mut chunk).map_err(Error::stream)?;
-            spool.key.seal(index, &[], &mut chunk);
+            spool.key.seal(index, &[], &mut chunk, 0);
             spool.file.write_all(&chunk).map_err(failed)?;
             spool.len += len;
             work.check()?;

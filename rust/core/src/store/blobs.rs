@@ -1,15 +1,14 @@
-//! Writes blobs once, and reads them back verified.
+//! Finds blobs, and reads them verified.
 
 use std::io::{self, Read};
 
-use super::Store;
-use super::backend::{Existing, Staged};
-use super::file_type::{FileType, SIGNATURE_LEN};
+use super::file_type::FileType;
+use super::{LOOKUP_COST, Store};
 use crate::hash::{Algorithm, Digest, Hasher};
 use crate::work::Work;
 use crate::{Error, Result};
 
-const CHUNK: usize = 256 << 10;
+pub(super) const CHUNK: usize = 256 << 10;
 const WRONG_HASH: &str = "its bytes do not match its hash";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,25 +18,19 @@ pub struct Blob {
     pub size: u64,
 }
 
+impl Blob {
+    fn in_words(&self, algorithm: Algorithm) -> String {
+        format!("blob {}:{} ({})", algorithm.name(), self.digest, self.file_type.mime_type())
+    }
+}
+
 impl Store {
-    #[allow(clippy::unused_self)]
-    pub(super) fn blob_key(&self, digest: &Digest, file_type: FileType) -> String {
-        format!("media/{digest}.{}", file_type.extension())
-    }
-
-    /// Names a blob as pointers, pins and messages do.
-    pub fn reference(&self, digest: &Digest) -> String {
-        format!("{}:{digest}", self.algorithm.name())
-    }
-
     fn missing(&self, algorithm: Algorithm, blob: &Blob) -> Error {
-        let blob = format!("blob {}:{} ({})", algorithm.name(), blob.digest, blob.file_type.mime_type());
-        Error::Missing { blob, store: self.location() }
+        Error::Missing { blob: blob.in_words(algorithm), store: self.location() }
     }
 
     fn corrupt(&self, blob: &Blob, cause: impl Into<String>) -> Error {
-        let blob = format!("blob {} ({})", self.reference(&blob.digest), blob.file_type.mime_type());
-        Error::Corrupt { blob, store: self.location(), cause: cause.into() }
+        Error::Corrupt { blob: blob.in_words(self.algorithm), store: self.location(), cause: cause.into() }
     }
 
     fn wrong_size(&self, blob: &Blob, found: u64) -> Error {
@@ -45,10 +38,11 @@ impl Store {
     }
 
     /// Looks for a blob under the likely extension first. The hash alone is its identity.
-    fn find(&self, digest: Digest, likely: FileType) -> Result<Option<Blob>> {
-        for file_type in [likely].into_iter().chain(FileType::all().filter(|other| *other != likely)) {
+    pub(super) fn find(&self, digest: Digest, likely: FileType) -> Result<Option<Blob>> {
+        let others = FileType::all().filter(|other| *other != likely && !self.is_encrypted());
+        for file_type in [likely].into_iter().chain(others) {
             let key = self.blob_key(&digest, file_type);
-            if let Some(size) = self.backend.size(&key).map_err(self.failed("read", &key))? {
+            if let Some(size) = self.files.size(&key).map_err(self.failed("read", &key))? {
                 return Ok(Some(Blob { digest, file_type, size }));
             }
         }
@@ -70,40 +64,15 @@ impl Store {
         digests: impl Iterator<Item = (Digest, FileType)>,
         work: &Work,
     ) -> Result<Vec<Blob>> {
-        let find = |(digest, likely)| work.check().and_then(|()| self.find(digest, likely)).transpose();
-        digests.filter_map(find).collect()
-    }
-
-    /// Stores a blob. One that is already there is compared, and replaced if it is damaged.
-    pub fn write_blob(&self, blob: &Blob, content: &[u8]) -> Result<()> {
-        let key = self.blob_key(&blob.digest, blob.file_type);
-        let write = || {
-            let existing = match self.backend.open(&key)? {
-                None => Existing::Keep,
-                Some(mut file) => {
-                    if file.size == blob.size && equals(&mut file.reader, content) {
-                        return Ok(true);
-                    }
-                    Existing::Replace
-                }
-            };
-            let mut staged = self.backend.stage()?;
-            staged.write_all(content)?;
-            // If the name has been taken meanwhile, another writer has just stored the same bytes.
-            staged.publish(&key, existing)
-        };
-        write().map(drop).map_err(self.failed("write", &key))
-    }
-
-    /// Starts a blob that is too large to hold in memory.
-    pub fn blob_writer(&self) -> Result<BlobWriter<'_>> {
-        let staged = self.backend.stage().map_err(self.failed("write", "a blob"))?;
-        Ok(BlobWriter { store: self, staged, hasher: self.algorithm.hasher(), head: Vec::new(), size: 0 })
+        let digests: Vec<_> = digests.collect();
+        let cost = digests.len() * LOOKUP_COST;
+        let found = work.map(digests, cost, |(): &mut (), (digest, likely)| self.find(digest, likely))?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     fn open_blob(&self, blob: &Blob) -> Result<Box<dyn Read + Send>> {
         let key = self.blob_key(&blob.digest, blob.file_type);
-        match self.backend.open(&key).map_err(|cause| self.unreadable(blob, cause))? {
+        match self.files.open(&key).map_err(|cause| self.unreadable(blob, cause))? {
             None => Err(self.missing(self.algorithm, blob)),
             Some(file) if file.size != blob.size => Err(self.wrong_size(blob, file.size)),
             Some(file) => Ok(file.reader),
@@ -113,6 +82,7 @@ impl Store {
     fn unreadable(&self, blob: &Blob, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::UnexpectedEof => self.corrupt(blob, "it is cut short"),
+            io::ErrorKind::InvalidData => self.corrupt(blob, cause.to_string()),
             _ => self.failed("read", &self.blob_key(&blob.digest, blob.file_type))(cause),
         }
     }
@@ -157,48 +127,6 @@ impl Store {
             work.check()?;
         }
         Ok(())
-    }
-}
-
-/// A file that cannot be read is not equal, so that writing it again repairs it.
-fn equals(file: &mut dyn Read, content: &[u8]) -> bool {
-    let mut buffer = vec![0; content.len().min(CHUNK)];
-    content
-        .chunks(CHUNK)
-        .all(|chunk| file.read_exact(&mut buffer[..chunk.len()]).is_ok() && buffer.starts_with(chunk))
-}
-
-pub struct BlobWriter<'a> {
-    store: &'a Store,
-    staged: Box<dyn Staged>,
-    hasher: Hasher,
-    head: Vec<u8>,
-    size: u64,
-}
-
-impl BlobWriter<'_> {
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.head.extend(bytes.iter().take(SIGNATURE_LEN - self.head.len()));
-        self.hasher.update(bytes);
-        self.size += bytes.len() as u64;
-        self.staged.write_all(bytes).map_err(self.store.failed("write", "a blob"))
-    }
-
-    /// Names the blob, unless the caller has `stored` it already or a sound copy is there.
-    pub fn finish(mut self, stored: impl FnOnce(&Digest) -> bool, work: &Work) -> Result<Blob> {
-        let blob =
-            Blob { digest: self.hasher.finish(), file_type: FileType::of(&self.head), size: self.size };
-        let key = self.store.blob_key(&blob.digest, blob.file_type);
-        let mut publish =
-            |existing| self.staged.publish(&key, existing).map_err(self.store.failed("write", &key));
-        if !stored(&blob.digest) && !publish(Existing::Keep)? {
-            match self.store.verify_blob(&blob, work) {
-                Ok(()) => {}
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(_) => drop(publish(Existing::Replace)?),
-            }
-        }
-        Ok(blob)
     }
 }
 

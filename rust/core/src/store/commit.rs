@@ -4,8 +4,7 @@
 //! wrote or found. Prune spares what a living writer has claimed, so a long pack neither blocks it nor
 //! loses to it.
 
-use std::io::Write;
-
+use super::backend::{Claim, Hold, Lock};
 use super::{Blob, Store};
 use crate::Result;
 use crate::hash::Digest;
@@ -15,14 +14,14 @@ use crate::work::Work;
 const SYNC_EVERY: usize = 50_000;
 
 pub struct Commit<'a> {
-    store: &'a Store,
-    claim: Option<Box<dyn Write + Send + Sync>>,
+    pub(super) store: &'a Store,
+    claim: Option<Box<dyn Claim>>,
     unsynced: Vec<String>,
 }
 
 pub struct Step<'c, 'a> {
     commit: &'c mut Commit<'a>,
-    _lock: Box<dyn Send>,
+    lock: Box<dyn Hold>,
 }
 
 impl Store {
@@ -36,10 +35,11 @@ impl<'a> Commit<'a> {
         if self.unsynced.len() >= SYNC_EVERY {
             self.sync_blobs()?;
         }
-        Ok(Step { _lock: self.store.backend.lock_shared(work)?, commit: self })
+        let lock = self.store.backend.lock(Lock::Step, work).map_err(self.store.failed("take", "a lock"))?;
+        Ok(Step { lock, commit: self })
     }
 
-    fn sync_blobs(&mut self) -> Result<()> {
+    pub(super) fn sync_blobs(&mut self) -> Result<()> {
         self.store
             .backend
             .sync(&std::mem::take(&mut self.unsynced))
@@ -59,8 +59,10 @@ impl<'a> Commit<'a> {
         }
         self.sync_blobs()?;
         let store = self.store;
-        let _step = self.step(work)?;
-        store.write_pin(name, digests)
+        let step = self.step(work)?;
+        step.confirm()?;
+        store.write_pin(name, digests)?;
+        step.confirm()
     }
 }
 
@@ -76,11 +78,17 @@ impl Step<'_, '_> {
             Some(claim) => claim,
             None => claim.insert(store.backend.claim().map_err(store.failed("write", "a claim"))?),
         };
-        claim.write_all((keys.join("\n") + "\n").as_bytes()).map_err(store.failed("write", "a claim"))?;
+        claim.add((keys.join("\n") + "\n").as_bytes()).map_err(store.failed("write", "a claim"))?;
         if store.durable {
             // Reused blobs too: whoever wrote them may not have synced yet.
             unsynced.extend(keys);
         }
-        Ok(())
+        self.confirm()
+    }
+
+    /// Fails if a prune may have taken this writer for dead, which only a lease allows.
+    pub(super) fn confirm(&self) -> Result<()> {
+        let claim = self.commit.claim.as_ref().map_or(Ok(()), |claim| claim.confirm());
+        claim.and_then(|()| self.lock.confirm()).map_err(self.commit.store.failed("finish", "a commit"))
     }
 }

@@ -1,14 +1,15 @@
 //! Opens a store, or makes one: `store.json` and its rules.
 
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::{Backend, Existing};
-use super::folder::{Folder, STAGING};
-use super::{FORMAT_VERSION, Store, disk};
+use super::backend::{Backend, Bucket, Existing, Folder, Lifetime, STAGING, disk};
+use super::encrypted::Encrypted;
+use super::keys::UserKey;
+use super::records::{damaged, parse_versioned, to_json};
+use super::{FORMAT_VERSION, Store};
 use crate::hash::Algorithm;
 use crate::{Error, Result};
 
@@ -20,43 +21,25 @@ const HARMLESS: [&str; 4] = [STAGING, ".DS_Store", "Thumbs.db", "lost+found"];
 pub struct OpenOptions {
     /// `None` takes an existing store's hash, and SHA-256 for a new one.
     pub algorithm: Option<Algorithm>,
+    pub key: Option<UserKey>,
     pub durable: bool,
     pub create: bool,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        Self { algorithm: None, durable: true, create: true }
+        Self { algorithm: None, key: None, durable: true, create: true }
     }
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Config {
     version: u32,
     hash: Algorithm,
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    version: u32,
-}
-
-/// Parses one of the store's JSON files. The version is read first, since a newer one may differ in all else.
-pub(super) fn parse_versioned<'a, T: Deserialize<'a>>(json: &'a [u8], what: &str) -> Result<T> {
-    let damaged = |cause| Error::Store(format!("{what} is damaged ({cause}); restore it from a backup"));
-    let Versioned { version } = serde_json::from_slice(json).map_err(damaged)?;
-    if version > FORMAT_VERSION {
-        return Err(Error::Store(format!(
-            "{what} has format version {version}, and this chatmedia reads up to {FORMAT_VERSION}; upgrade chatmedia"
-        )));
-    }
-    serde_json::from_slice(json).map_err(damaged)
-}
-
-pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut json = serde_json::to_vec_pretty(value).expect("the store's records have only text keys");
-    json.push(b'\n');
-    json
+    /// Wrapped, in hex.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    master_key: Option<String>,
 }
 
 impl Store {
@@ -72,12 +55,16 @@ impl Store {
         Ok(store)
     }
 
+    pub fn open_bucket(url: &str, settings: &[(String, String)], options: OpenOptions) -> Result<Self> {
+        Self::open(Arc::new(Bucket::new(url, settings)?), options)
+    }
+
     fn open(backend: Arc<dyn Backend>, options: OpenOptions) -> Result<Self> {
         let algorithm = options.algorithm.unwrap_or(Algorithm::Sha256);
-        let store = Self { backend, algorithm, durable: options.durable };
+        let store = Self { files: backend.clone(), backend, keys: None, algorithm, durable: options.durable };
         let config = match store.read_config()? {
             Some(config) => config,
-            None => store.create(options.create)?,
+            None => store.create(options)?,
         };
         if options.algorithm.is_some_and(|wanted| wanted != config.hash) {
             return Err(Error::Store(format!(
@@ -87,27 +74,47 @@ impl Store {
                 algorithm.name()
             )));
         }
-        Ok(Self { algorithm: config.hash, ..store })
+        Self { algorithm: config.hash, ..store }.unlocked(config.master_key, options.key)
+    }
+
+    fn unlocked(self, master_key: Option<String>, key: Option<UserKey>) -> Result<Self> {
+        let refused = |cause| Error::WrongKey(format!("{} {cause}", self.location()));
+        let (wrapped, key) = match (master_key, key) {
+            (None, None) => return Ok(self),
+            (Some(wrapped), Some(key)) => (wrapped, key),
+            (Some(_), None) => return Err(refused("is encrypted; give its key, with key= or --key-file")),
+            (None, Some(_)) => {
+                return Err(refused("is not encrypted; leave the key out, or make a new store with it"));
+            }
+        };
+        let mut wrapped = hex::decode(wrapped).map_err(|cause| damaged(&self.describe(CONFIG), cause))?;
+        let keys = key.unwrap(&mut wrapped, self.algorithm.name());
+        let keys = Arc::new(
+            keys.ok_or_else(|| refused("does not open with this key; use the one it was made with"))?,
+        );
+        Ok(Self {
+            files: Arc::new(Encrypted { inner: self.files, keys: keys.clone() }),
+            keys: Some(keys),
+            ..self
+        })
     }
 
     fn read_config(&self) -> Result<Option<Config>> {
-        let read = || -> io::Result<Option<Vec<u8>>> {
-            let Some(file) = self.backend.open(CONFIG)? else { return Ok(None) };
-            let mut json = Vec::new();
-            file.reader.take(1 << 20).read_to_end(&mut json)?;
-            Ok(Some(json))
-        };
-        let json = read().map_err(self.failed("read", CONFIG))?;
-        json.map(|json| parse_versioned(&json, &format!("{CONFIG} in {}", self.location()))).transpose()
+        self.read_file(CONFIG)?.map(|json| parse_versioned(&json, &self.describe(CONFIG))).transpose()
     }
 
-    fn create(&self, allowed: bool) -> Result<Config> {
-        let list = |folder| self.backend.list(folder).map_err(self.failed("list", "the files"));
+    fn create(&self, options: OpenOptions) -> Result<Config> {
+        let list = |folder| self.backend.names(folder).map_err(self.failed("list", "the files"));
         let empty = list("")?.iter().all(|name| HARMLESS.contains(&name.as_str()))
             && list(STAGING)?.iter().all(|name| name.starts_with(disk::TEMPORARY_PREFIX));
-        if empty && allowed {
-            let config = Config { version: FORMAT_VERSION, hash: self.algorithm };
-            self.write_file(CONFIG, &to_json(&config), Existing::Keep)?;
+        if empty && options.create {
+            let wrapped = options.key.map(|key| key.wrap_new_master(self.algorithm.name())).transpose()?;
+            let config = Config {
+                version: FORMAT_VERSION,
+                hash: self.algorithm,
+                master_key: wrapped.map(hex::encode),
+            };
+            self.write_file(CONFIG, &to_json(&config), &Existing::Keep, Lifetime::Long)?;
         }
         // Read back: another process may have been first.
         self.read_config()?.ok_or_else(|| {
@@ -117,19 +124,5 @@ impl Store {
                 format!("{} has other files but no {CONFIG}; use an empty or a new folder", self.location())
             })
         })
-    }
-
-    /// Writes a small file whole and, if the store is durable, for good.
-    pub(super) fn write_file(&self, key: &str, content: &[u8], existing: Existing) -> Result<()> {
-        let write = || {
-            let mut staged = self.backend.stage()?;
-            staged.write_all(content)?;
-            if self.durable {
-                staged.sync()?;
-            }
-            staged.publish(key, existing)?;
-            if self.durable { self.backend.sync(&[key.into()]) } else { Ok(()) }
-        };
-        write().map_err(self.failed("write", key))
     }
 }

@@ -83,10 +83,7 @@ impl<'a> Transfer<'a> {
                 source.display()
             )));
         }
-        let (source, metadata) = match source {
-            Source::Stream(stream) => (Box::new(stream) as Box<dyn Read>, None),
-            Source::Path(path) => open_source(path).map_err(Error::file(path))?,
-        };
+        let (source, metadata) = open_source(source)?;
         let (sink, wanted_without_payload) = match target {
             Target::Stream(stream) => (Sink::Direct(Box::new(stream)), true),
             Target::File(file) => (open_sink(file).map_err(Error::file(file.path))?, file.without_payload),
@@ -111,7 +108,14 @@ impl<'a> Transfer<'a> {
     }
 }
 
-fn open_source(path: &Path) -> io::Result<(Box<dyn Read>, Option<Metadata>)> {
+pub(super) fn open_source(source: Source<'_>) -> Result<(Box<dyn Read + '_>, Option<Metadata>)> {
+    match source {
+        Source::Stream(stream) => Ok((Box::new(stream), None)),
+        Source::Path(path) => open_path(path).map_err(Error::file(path)),
+    }
+}
+
+fn open_path(path: &Path) -> io::Result<(Box<dyn Read>, Option<Metadata>)> {
     let mut file = File::open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_dir() {

@@ -15,7 +15,7 @@ pub const BATCH_COUNT: usize = 64;
 
 /// The size of batch that keeps every thread busy until `total` bytes are done.
 pub fn batch_bytes(total: usize, work: &Work) -> usize {
-    (total / (2 * work.threads())).min(BATCH_BYTES)
+    (total / (2 * work.threads() - 1)).min(BATCH_BYTES)
 }
 
 /// Stores every payload whose blob is not among `stored`, and returns the blobs in order.
@@ -31,7 +31,11 @@ pub fn ingest(
         [large] if large.text.len() > BATCH_BYTES => {
             let mut writer = store.blob_writer()?;
             stream_into(&mut writer, large, work)?;
-            Ok(vec![writer.finish(|digest| stored.contains(digest), work)?])
+            let blob = writer.blob();
+            if !stored.contains(&blob.digest) {
+                writer.finish(work)?;
+            }
+            Ok(vec![blob])
         }
         _ => ingest_batch(store, &batch, stored, decoded),
     })?;

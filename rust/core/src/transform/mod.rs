@@ -5,9 +5,11 @@
 
 mod alphabet;
 mod codec;
+mod document;
 mod files;
 mod ingest;
 mod pack;
+mod pinning;
 mod pointer;
 mod render;
 mod repeats;
@@ -18,8 +20,11 @@ mod spelling;
 mod stream;
 mod unpack;
 
+pub(crate) use document::pack_document;
+pub use document::{Document, Split};
 pub use files::{Source, Target, TargetFile, pack_file, unpack_file};
 pub use pack::{PackOptions, Packed, pack};
+pub use pinning::pin;
 pub use report::Report;
 pub use unpack::{Unpacked, unpack};
 

@@ -14,6 +14,7 @@ use crate::store::{Commit, FileType, Store};
 use crate::work::Work;
 use crate::{Error, Result};
 
+pub const DEFAULT_MIN_SIZE: usize = 2048;
 const SMALLEST_MIN_SIZE: usize = 256;
 /// A pointer's `chatmedia+sha256` is all base64 characters, so a payload just before it can swallow this much.
 pub const LOOKBEHIND: usize = 16;
@@ -35,14 +36,14 @@ pub fn pack<'t>(store: &Store, text: &'t [u8], options: PackOptions, work: &Work
 
 /// Packed text that has yet to be copied together, so that the caller can choose where.
 pub struct Packed<'t> {
-    text: &'t [u8],
-    pieces: Vec<Piece>,
+    pieces: Vec<Piece<'t>>,
     pointers: Vec<String>,
 }
 
 /// What one thread scanned.
 #[derive(Default)]
-struct Piece {
+struct Piece<'t> {
+    text: &'t [u8],
     range: Range<usize>,
     /// Each payload's place, and its index among the distinct ones.
     payloads: Vec<(Range<usize>, usize)>,
@@ -51,7 +52,7 @@ struct Piece {
     mentioned: BTreeMap<Digest, FileType>,
 }
 
-impl Piece {
+impl Piece<'_> {
     fn literals(&self) -> impl Iterator<Item = Range<usize>> {
         let starts = [self.range.start].into_iter().chain(self.payloads.iter().map(|(place, _)| place.end));
         let ends = self.payloads.iter().map(|(place, _)| place.start).chain([self.range.end]);
@@ -83,7 +84,7 @@ impl Packed<'_> {
         work.map(jobs.collect(), size, |(): &mut (), (piece, mut out)| {
             let pointers = piece.payloads.iter().map(|(_, index)| self.pointers[*index].as_str()).chain([""]);
             for ((literal, escapes), pointer) in piece.literals().zip(&piece.escapes).zip(pointers) {
-                let literal = &self.text[literal];
+                let literal = &piece.text[literal];
                 pointer::copy_escaping(literal, take_front(&mut out, literal.len() + escapes));
                 take_front(&mut out, pointer.len()).copy_from_slice(pointer.as_bytes());
             }
@@ -110,7 +111,7 @@ pub(super) struct Resume {
 /// The state of one pack, across its windows.
 pub(super) struct Packer<'a> {
     pub store: &'a Store,
-    pub work: &'a Work<'a>,
+    pub work: &'a Work,
     pub min_size: usize,
     pub commit: Commit<'a>,
     pub tally: Tally,
@@ -143,8 +144,30 @@ impl<'a> Packer<'a> {
             self.scan_piece(&scanner, range, emit, &distinct)
         })?;
         let next = scanned.last().map_or(from, |(piece, scan)| Resume { emit: piece.range.end, scan: *scan });
-        let mut pieces: Vec<Piece> = scanned.into_iter().map(|(piece, _)| piece).collect();
+        Ok((self.store_scanned(scanned, distinct, last)?, next))
+    }
 
+    /// Packs texts that follow each other, and are cut where no payload and no prefix can be.
+    pub fn pack_parts<'t>(&mut self, parts: &[&'t [u8]]) -> Result<Packed<'t>> {
+        let (distinct, min_size) = (Distinct::default(), self.min_size);
+        let scanner = |text| Scanner { text, last: true, min_size };
+        let pieces = parts
+            .iter()
+            .flat_map(|part| scanner(part).pieces(0, 4 << 20).into_iter().map(|range| (*part, range)));
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        let scanned = self.work.map(pieces.collect(), bytes, |(): &mut (), (part, range)| {
+            self.scan_piece(&scanner(part), range.clone(), range.start, &distinct)
+        })?;
+        self.store_scanned(scanned, distinct, true)
+    }
+
+    fn store_scanned<'t>(
+        &mut self,
+        scanned: Vec<(Piece<'t>, usize)>,
+        distinct: Distinct<'t>,
+        last: bool,
+    ) -> Result<Packed<'t>> {
+        let mut pieces: Vec<Piece> = scanned.into_iter().map(|(piece, _)| piece).collect();
         let payloads = distinct.into_payloads();
         let mentioned = pieces.iter_mut().flat_map(|piece| std::mem::take(&mut piece.mentioned)).collect();
         let pointers = self.store_payloads(&payloads, mentioned)?;
@@ -155,7 +178,7 @@ impl<'a> Packer<'a> {
                 .for_each(|(payload, pointer)| self.earlier.remember(payload.text, pointer));
         }
         self.tally.report.payloads += pieces.iter().map(|piece| piece.payloads.len() as u64).sum::<u64>();
-        Ok((Packed { text, pieces, pointers: pointers.iter().map(Pointer::to_string).collect() }, next))
+        Ok(Packed { pieces, pointers: pointers.iter().map(Pointer::to_string).collect() })
     }
 
     fn scan_piece<'t>(
@@ -164,9 +187,9 @@ impl<'a> Packer<'a> {
         range: Range<usize>,
         emit: usize,
         distinct: &Distinct<'t>,
-    ) -> Result<(Piece, usize)> {
+    ) -> Result<(Piece<'t>, usize)> {
         let text = scanner.text;
-        let mut piece = Piece::default();
+        let mut piece = Piece { text, ..Piece::default() };
         let reached = scanner.scan(range.clone(), self.work, |place, spelling| {
             piece.payloads.push((place.clone(), distinct.index_of(&text[place], spelling)));
         })?;
@@ -224,6 +247,10 @@ impl<'a> Packer<'a> {
             .zip(payloads)
             .map(|(blob, p)| Pointer { algorithm, blob, spelling: p.spelling.clone() })
             .collect())
+    }
+
+    pub fn needed(&self) -> impl Iterator<Item = &Digest> {
+        self.tally.blobs.union(&self.mentioned)
     }
 
     /// Pins everything that the packed text needs.

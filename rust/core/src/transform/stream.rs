@@ -17,23 +17,23 @@ use crate::{Error, Result};
 
 pub const WINDOW: usize = 32 << 20;
 
-struct Window<'a> {
+pub(super) struct Window<'a> {
     source: &'a mut dyn Read,
     buffer: Vec<u8>,
     filled: usize,
     capacity: usize,
     /// How much of the input lies before the window.
-    offset: u64,
+    pub offset: u64,
     last: bool,
 }
 
 impl<'a> Window<'a> {
-    fn new(source: &'a mut dyn Read, capacity: usize) -> Self {
+    pub fn new(source: &'a mut dyn Read, capacity: usize) -> Self {
         let capacity = capacity.max(4 * LOOKAHEAD);
         Self { source, buffer: vec![0; capacity], filled: 0, capacity, offset: 0, last: false }
     }
 
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         &self.buffer[..self.filled]
     }
 
@@ -55,6 +55,20 @@ impl<'a> Window<'a> {
         Ok(())
     }
 
+    /// Drops the `done` bytes of the call before, and returns packed text that ends between pointers.
+    pub fn next_packed(&mut self, done: &mut usize, work: &Work) -> Result<Option<&[u8]>> {
+        if self.last {
+            return Ok(None);
+        }
+        self.slide(*done, work)?;
+        *done = if self.last {
+            self.filled
+        } else {
+            pointer::cut_before(self.bytes(), self.filled - PREFIX.len())
+        };
+        Ok(Some(&self.bytes()[..*done]))
+    }
+
     /// Slides to `from`, keeping what the packer looks back on, and returns `from` in the new window.
     fn slide_to(&mut self, from: Resume, work: &Work) -> Result<Resume> {
         let done = from.emit.saturating_sub(LOOKBEHIND);
@@ -70,7 +84,7 @@ fn emit(target: &mut dyn Write, bytes: &[u8], report: &mut Report) -> Result<()>
 }
 
 /// The first `len` bytes of a buffer that is reused, and so only ever zeroed as it grows.
-fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
+pub(super) fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
     if buffer.len() < len {
         buffer.resize(len, 0);
     }
@@ -138,10 +152,11 @@ fn pack_long_payload(
         from = window.slide_to(from, packer.work)?;
         (end, ended) = follow(&mut run, window, from.scan);
     }
-    let mut step = packer.commit.step(packer.work)?;
-    let blob = writer.finish(|digest| packer.tally.blobs.contains(digest), packer.work)?;
-    step.claim([&blob])?;
-    drop(step);
+    let blob = writer.blob();
+    if !packer.tally.blobs.contains(&blob.digest) {
+        packer.commit.step(packer.work)?.claim([&blob])?;
+        writer.finish(packer.work)?;
+    }
     packer.tally.add(&blob);
     packer.tally.report.payloads += 1;
     let pointer = Pointer { algorithm: packer.store.algorithm(), blob, spelling: run.spelling };
@@ -163,10 +178,7 @@ pub fn unpack_stream(
     let mut window = Window::new(source, batch / 8);
     let mut tally = Tally::default();
     let (mut out, mut done) = (Vec::new(), 0);
-    while !window.last {
-        window.slide(done, work)?;
-        let len = window.filled;
-        done = if window.last { len } else { pointer::cut_before(window.bytes(), len - PREFIX.len()) };
+    while window.next_packed(&mut done, work)?.is_some() {
         let plan = Unpacked::plan(store, &window.bytes()[..done], window.offset, work)?;
         plan.payloads.iter().for_each(|payload| tally.add(&payload.pointer.blob));
         let report = &mut tally.report;

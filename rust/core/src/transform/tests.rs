@@ -184,7 +184,7 @@ fn threads_do_not_change_the_result() {
 #[test]
 fn a_stopped_pack_fails_and_pins_nothing() {
     let (folder, store) = new_store();
-    let work = Work::polling(&|_| false);
+    let work = Work::polling(Box::new(|_| false));
     std::thread::sleep(std::time::Duration::from_millis(60));
     let result = pack(&store, &[b'Q'; 4000], PackOptions { pin: "test", min_size: MIN_SIZE }, &work);
     assert!(matches!(result, Err(crate::Error::Interrupted)));

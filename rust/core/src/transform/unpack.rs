@@ -5,14 +5,12 @@ use std::ops::Range;
 
 use super::pointer::{self, END, MAX_LEN, PREFIX, PREFIXES, Pointer};
 use super::render;
-use crate::store::Store;
+use crate::store::{LOOKUP_COST, Store};
 use crate::work::{Work, batches};
 use crate::{Error, Result};
 
 /// Packed text is searched and copied in pieces of this size, on several threads.
 const PIECE: usize = 2 << 20;
-/// Finding a blob takes about as long as copying this many bytes.
-const LOOKUP_COST: usize = 8 << 10;
 
 pub(super) enum Segment {
     /// Text to copy, and its length once the escapes are gone.
@@ -70,15 +68,17 @@ impl<'a> Unpacked<'a> {
             }
         }
         let cost = distinct.len() * LOOKUP_COST;
-        let located = work.map(batches(distinct, 64, usize::MAX, |_| 0), cost, |(): &mut (), places| {
-            let locate = |place: Range<usize>| {
-                let body = &text[place.start + PREFIX.len()..place.end - 1];
-                let pointer =
-                    Pointer::parse(body).map_err(|cause| bad_pointer(offset, place.start, &cause))?;
-                render::locate(store, pointer, work)
-            };
-            places.into_iter().map(locate).collect::<Result<Vec<_>>>()
-        })?;
+        let together = (distinct.len() / (4 * work.threads())).clamp(1, 64);
+        let located =
+            work.map(batches(distinct, together, usize::MAX, |_| 0), cost, |(): &mut (), places| {
+                let locate = |place: Range<usize>| {
+                    let body = &text[place.start + PREFIX.len()..place.end - 1];
+                    let pointer =
+                        Pointer::parse(body).map_err(|cause| bad_pointer(offset, place.start, &cause))?;
+                    render::locate(store, pointer, work)
+                };
+                places.into_iter().map(locate).collect::<Result<Vec<_>>>()
+            })?;
         Ok(Self { store, text, segments, payloads: located.into_iter().flatten().collect() })
     }
 

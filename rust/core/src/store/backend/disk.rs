@@ -1,4 +1,4 @@
-//! Every call by which a store changes the file system. All that it makes is private to the user.
+//! The file system calls that differ between systems. All that they make is private to the user.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -26,8 +26,9 @@ pub fn open_lock(path: &Path) -> io::Result<File> {
     options.read(true).write(true).create(true).truncate(false).open(path)
 }
 
-pub fn sync_file(path: &Path) -> io::Result<()> {
-    File::options().read(true).write(cfg!(windows)).open(path)?.sync_all()
+/// Opens a file to sync it or to set its time, for which only Windows wants the right to write.
+pub fn open_to_change(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(cfg!(windows)).open(path)
 }
 
 /// Makes the names in a folder survive a power cut. Windows has no such call.

@@ -1,0 +1,77 @@
+"""A conversation as the store keeps it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from ._history import detached_media, history_json, media_json
+from ._ids import checked_id, new_id
+from .media import Media
+from .messages import Message
+
+__all__ = ["Snapshot"]
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _media(value: Media | Mapping[str, Any]) -> Media:
+    return value if isinstance(value, Media) else detached_media(value)
+
+
+_Attachment = Annotated[Media, PlainValidator(_media), PlainSerializer(media_json)]
+_Name = Annotated[str, Field(max_length=512)]
+
+
+class Snapshot(BaseModel):
+    """The history of this library or of any other, with what is needed to go on."""
+
+    # An error must not quote a transcript.
+    model_config = ConfigDict(extra="forbid", validate_assignment=True, hide_input_in_errors=True)
+
+    messages: Any
+    """Any JSON value. `Message` objects become their JSON, and their attachments join `media`."""
+    id: Annotated[str, AfterValidator(checked_id)] = Field(default_factory=new_id)
+    provider: _Name | None = None
+    model: _Name | None = None
+    system: str | list[Any] | None = None
+    media: list[_Attachment] = []
+    """The attachments that this library's messages name. From a store, they are read only when needed."""
+    tools: list[Any] = []
+    usage: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+    """Yours. It stays with a conversation that is restored."""
+    uploads: dict[str, Any] = {}
+    """What providers hold of `media`, as the client notes it."""
+    revision: str | None = None
+    """That of the stored snapshot which this one was loaded from, and may replace."""
+    created_at: AwareDatetime = Field(default_factory=_now)
+    updated_at: AwareDatetime = Field(default_factory=_now)
+    version: Literal[1] = 1
+
+    @model_validator(mode="after")
+    def _take_messages(self) -> Self:
+        messages = self.messages
+        if isinstance(messages, list | tuple) and messages and all(isinstance(m, Message) for m in messages):
+            attached = (media for message in messages for media in message.media)
+            vars(self).update(
+                messages=history_json(messages), media=list(dict.fromkeys([*self.media, *attached]))
+            )
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Snapshot {self.id}, revision {self.revision}, {len(self.media)} attachments>"
+
+    __str__ = __repr__

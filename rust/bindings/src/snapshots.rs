@@ -1,0 +1,89 @@
+//! A snapshot's body, between Python's values and the core's packed JSON.
+
+use chatmedia_core::store::Store;
+use chatmedia_core::transform::{self, Document, Split};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::detach::detached;
+use crate::json::{self, Dialect};
+use crate::output::filled_bytes;
+
+/// A longer string is packed from where Python has it.
+const BORROW_FROM: usize = 2048;
+
+pub struct Written {
+    text: Vec<u8>,
+    strings: Borrowed,
+}
+
+struct Borrowed(Vec<(usize, PyBackedStr)>);
+
+impl Written {
+    pub fn new(body: &Bound<PyAny>) -> PyResult<Self> {
+        let mut written = Self { text: Vec::new(), strings: Borrowed(Vec::new()) };
+        json::write(body, &mut written.strings, &mut written.text, 1)?;
+        Ok(written)
+    }
+
+    pub fn document(&self) -> Document<'_> {
+        Document {
+            text: &self.text,
+            strings: self.strings.0.iter().map(|(at, string)| (*at, &**string)).collect(),
+        }
+    }
+}
+
+impl<'py> Dialect<'py> for Borrowed {
+    const STORED: bool = true;
+
+    fn string(&mut self, string: &Bound<'py, PyString>, text: &mut Vec<u8>) -> PyResult<()> {
+        if let Ok(content) = string.to_str() {
+            if content.len() < BORROW_FROM {
+                json::quote(content, text);
+            } else {
+                self.0.push((text.len() + 1, string.clone().try_into()?));
+                text.extend_from_slice(b"\"\"");
+            }
+        } else {
+            // A lone surrogate has no UTF-8, but it has an escape.
+            text.extend(
+                string.py().import("json")?.call_method1("dumps", (string,))?.extract::<&str>()?.bytes(),
+            );
+        }
+        Ok(())
+    }
+
+    fn other(&mut self, value: &Bound<'py, PyAny>, _: &mut Vec<u8>) -> PyResult<()> {
+        let remedy = if value.hasattr("model_dump")? {
+            "use its model_dump(mode=\"json\")"
+        } else {
+            "convert it first; bytes go as base64"
+        };
+        Err(PyTypeError::new_err(format!(
+            "a snapshot holds only JSON, not {}; {remedy}",
+            value.get_type().name()?
+        )))
+    }
+}
+
+/// The JSON with a `NaN` for each string that is a payload, and those strings in order.
+pub fn unpack_body<'py>(
+    py: Python<'py>,
+    store: &Store,
+    body: &[u8],
+) -> PyResult<(Bound<'py, PyBytes>, Vec<Py<PyString>>)> {
+    let split = detached(py, |_| Ok(Split::new(body)))?;
+    let convert = |batch: &[&[u8]]| {
+        Python::attach(|py| {
+            batch.iter().map(|text| PyString::from_bytes(py, text).map(Bound::unbind)).collect()
+        })
+    };
+    let strings = detached(py, |work| split.strings(store, &store.pace(work), convert))?;
+    let strings = strings.into_iter().collect::<PyResult<Vec<_>>>()?;
+    let rest = detached(py, |work| transform::unpack(store, &split.rest, u64::MAX, &store.pace(work)))?;
+    let text = filled_bytes(py, rest.size() as usize, |out, work| rest.write_into(out, &store.pace(work)))?;
+    Ok((text, split.order.iter().map(|index| strings[*index].clone_ref(py)).collect()))
+}

@@ -1,0 +1,244 @@
+//! The back end that keeps a store in object storage.
+
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use futures_util::stream::{BoxStream, FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use tempfile::SpooledTempFile;
+
+use super::lease::{self, Lease};
+use super::s3::{S3, wait};
+use super::{
+    Backend, Claim, Entry, Existing, Files, Hold, LOCKS, Lifetime, Lock, Opened, STAGING, Staged, Writers,
+};
+use crate::work::Work;
+use crate::{Result, runtime};
+
+const PART: u64 = 8 << 20;
+const MAX_PARTS: u64 = 10_000;
+const PARTS_AT_ONCE: usize = 4;
+
+pub struct Bucket(Arc<S3>);
+
+impl Bucket {
+    pub fn new(url: &str, options: &[(String, String)]) -> Result<Self> {
+        Ok(Self(Arc::new(S3::new(url, options)?)))
+    }
+}
+
+fn unless<T>(kind: ErrorKind, result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == kind => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Files for Bucket {
+    fn size(&self, key: &str) -> io::Result<Option<u64>> {
+        Ok(unless(ErrorKind::NotFound, wait(self.0.client()?.head(&self.0.path(key)?)))?
+            .map(|head| head.size))
+    }
+
+    fn open(&self, key: &str) -> io::Result<Option<Opened>> {
+        let object = unless(ErrorKind::NotFound, wait(self.0.client()?.get(&self.0.path(key)?)))?;
+        Ok(object.map(|object| Opened {
+            size: object.meta.size,
+            tag: object.meta.e_tag.clone(),
+            reader: Box::new(Download { rest: object.into_stream(), chunk: Bytes::new() }),
+        }))
+    }
+
+    fn stage(&self, _: Lifetime) -> io::Result<Box<dyn Staged>> {
+        // A blob's name is known only at its end, so a large one waits in a local file.
+        Ok(Box::new(Upload { bucket: Self(self.0.clone()), content: SpooledTempFile::new(PART as usize) }))
+    }
+}
+
+impl Backend for Bucket {
+    fn location(&self) -> String {
+        self.0.url.clone()
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn names(&self, folder: &str) -> io::Result<Vec<String>> {
+        let path = self.0.path(folder)?;
+        let listed = wait(self.0.client()?.list_with_delimiter(Some(&path)))?;
+        let paths = listed.objects.into_iter().map(|object| object.location).chain(listed.common_prefixes);
+        let mut names: Vec<String> =
+            paths.filter(|each| *each != path).filter_map(|each| each.filename().map(Into::into)).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        self.0.entries(folder)
+    }
+
+    fn remove(&self, key: &str) -> io::Result<()> {
+        unless(ErrorKind::NotFound, wait(self.0.client()?.delete(&self.0.path(key)?))).map(drop)
+    }
+
+    fn touch(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync(&self, _: &[String]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync_folder(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn lock(&self, lock: Lock, work: &Work) -> io::Result<Box<dyn Hold>> {
+        Ok(match lock {
+            Lock::Step => Box::new(Lease::for_step(&self.0, work)?),
+            Lock::Prune => Box::new(Lease::for_prune(&self.0, work)?),
+            Lock::File(_) => Box::new(LeftToTheServer),
+        })
+    }
+
+    fn claim(&self) -> io::Result<Box<dyn Claim>> {
+        Ok(Box::new(Pieces { lease: Lease::take(&self.0, "claim")?, s3: self.0.clone(), count: 0 }))
+    }
+
+    fn writers(&self) -> io::Result<Writers> {
+        let pieces = self.entries(STAGING)?;
+        let (living, leftovers) = lease::all(&self.0)?;
+        let mut writers = Writers { leftovers, ..Writers::default() };
+        for piece in pieces.into_iter().filter(|piece| piece.key.starts_with(&format!("{STAGING}/claim-"))) {
+            let owner = piece.key[STAGING.len()..].split('.').next().unwrap_or_default();
+            if !living.iter().any(|lease| lease.key[LOCKS.len()..] == *owner) {
+                writers.leftovers.push(piece);
+            } else if let Some(mut opened) = self.open(&piece.key)? {
+                opened.reader.read_to_end(&mut writers.claimed)?;
+            }
+        }
+        Ok(writers)
+    }
+
+    fn remove_leftover(&self, key: &str) -> io::Result<()> {
+        self.remove(key)
+    }
+}
+
+/// A conditional write needs no lock.
+struct LeftToTheServer;
+
+impl Hold for LeftToTheServer {}
+
+/// A claim: objects `tmp/<lease>.<number>`, which count for as long as the lease lives.
+struct Pieces {
+    s3: Arc<S3>,
+    lease: Lease,
+    count: usize,
+}
+
+impl Pieces {
+    fn path(&self, number: usize) -> io::Result<object_store::path::Path> {
+        self.s3.path(&format!("{STAGING}/{}.{number}", self.lease.name()))
+    }
+}
+
+impl Hold for Pieces {
+    fn confirm(&self) -> io::Result<()> {
+        self.lease.confirm()
+    }
+}
+
+impl Claim for Pieces {
+    fn add(&mut self, lines: &[u8]) -> io::Result<()> {
+        self.count += 1;
+        wait(self.s3.client()?.put(&self.path(self.count)?, lines.to_vec().into())).map(drop)
+    }
+}
+
+impl Drop for Pieces {
+    fn drop(&mut self) {
+        // What stays is a leftover for prune.
+        let paths: Vec<_> = (1..=self.count).flat_map(|number| self.path(number)).map(Ok).collect();
+        let paths = futures_util::stream::iter(paths).boxed();
+        let _ = self.s3.client().and_then(|client| wait(client.delete_stream(paths).try_collect::<Vec<_>>()));
+    }
+}
+
+struct Download {
+    rest: BoxStream<'static, object_store::Result<Bytes>>,
+    chunk: Bytes,
+}
+
+impl Read for Download {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let Some(chunk) = wait(self.rest.try_next())? else { return Ok(0) };
+            self.chunk = chunk;
+        }
+        (&mut self.chunk).reader().read(out)
+    }
+}
+
+struct Upload {
+    bucket: Bucket,
+    content: SpooledTempFile,
+}
+
+impl Upload {
+    fn next_part(&mut self, len: u64) -> io::Result<Vec<u8>> {
+        let mut part = Vec::with_capacity(len as usize);
+        (&mut self.content).take(len).read_to_end(&mut part)?;
+        Ok(part)
+    }
+
+    fn send_parts(&mut self, upload: &mut dyn MultipartUpload, size: u64) -> io::Result<()> {
+        let part = PART.max(size.div_ceil(MAX_PARTS));
+        let mut running = FuturesUnordered::new();
+        for _ in 0..size.div_ceil(part) {
+            if running.len() == PARTS_AT_ONCE {
+                wait(running.try_next())?;
+            }
+            running.push(upload.put_part(self.next_part(part)?.into()));
+        }
+        wait(running.try_collect::<()>())?;
+        wait(upload.complete()).map(drop)
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.content.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Staged for Upload {
+    fn publish(&mut self, key: &str, existing: &Existing, _: bool) -> io::Result<bool> {
+        let (client, path) = (self.bucket.0.client()?, self.bucket.0.path(key)?);
+        let size = self.content.seek(io::SeekFrom::End(0))?;
+        self.content.rewind()?;
+        let mode = match existing {
+            // Only a single request can carry a condition.
+            Existing::Replace if size > PART => {
+                let mut upload = wait(client.put_multipart(&path))?;
+                let sent = self.send_parts(&mut *upload, size);
+                if sent.is_err() {
+                    runtime::runtime().map_err(io::Error::other)?.spawn(async move { upload.abort().await });
+                }
+                return sent.map(|()| true);
+            }
+            Existing::Replace => PutMode::Overwrite,
+            Existing::Keep => PutMode::Create,
+            Existing::Unchanged(tag) => PutMode::Update(UpdateVersion { e_tag: tag.clone(), version: None }),
+        };
+        let sent = wait(client.put_opts(&path, self.next_part(size)?.into(), mode.into()));
+        Ok(unless(ErrorKind::AlreadyExists, sent)?.is_some())
+    }
+}

@@ -1,0 +1,146 @@
+//! Locks on object storage. A lease is an empty object, `locks/<kind>-<id>-<seconds>`, that its holder keeps
+//! writing again. It is dead once it is that many seconds older than the newest one, so only the server's
+//! clock is compared with itself.
+//!
+//! Each side writes its own lease before it lists the others, so at least one of two rivals sees the other.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use object_store::{ObjectStoreExt, PutPayload};
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+
+use super::s3::{S3, wait};
+use super::{Entry, Hold, LOCKS};
+use crate::work::Work;
+use crate::{cipher, runtime};
+
+const LIFE_SECONDS: u64 = 30;
+/// The holder gives up this early, which leaves the other half for a request that is on its way.
+const TRUSTED_FOR: Duration = Duration::from_secs(LIFE_SECONDS / 2);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+
+/// Both clocks, since one stops while the machine sleeps and the other can be set back.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn is_recent(self) -> bool {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default()) < TRUSTED_FOR
+    }
+}
+
+pub struct Lease {
+    s3: Arc<S3>,
+    key: String,
+    renewed: Arc<Mutex<Moment>>,
+    renewal: JoinHandle<()>,
+}
+
+impl Lease {
+    pub fn take(s3: &Arc<S3>, kind: &str) -> io::Result<Self> {
+        let id = hex::encode(cipher::random::<12>().map_err(io::Error::other)?);
+        let key = format!("{LOCKS}/{kind}-{id}-{LIFE_SECONDS}");
+        let (client, path, renewed) = (s3.client()?, s3.path(&key)?, Arc::new(Mutex::new(Moment::now())));
+        let renew = {
+            let (client, path, renewed) = (client.clone(), path.clone(), renewed.clone());
+            async move {
+                loop {
+                    tokio::time::sleep(RENEW_EVERY).await;
+                    let started = Moment::now();
+                    let written = client.put(&path, PutPayload::new()).await.is_ok();
+                    // A lease that has lapsed once stays lapsed.
+                    if !renewed.lock().is_recent() {
+                        return;
+                    } else if written {
+                        *renewed.lock() = started;
+                    }
+                }
+            }
+        };
+        let renewal = runtime::runtime().map_err(io::Error::other)?.spawn(renew);
+        let lease = Self { s3: s3.clone(), key, renewed, renewal };
+        wait(client.put(&path, PutPayload::new()))?;
+        Ok(lease)
+    }
+
+    pub fn for_step(s3: &Arc<S3>, work: &Work) -> io::Result<Self> {
+        let mut waiting = None;
+        loop {
+            let lease = Self::take(s3, "step")?;
+            if living(s3, "prune")?.is_empty() {
+                return Ok(lease);
+            }
+            let queued = waiting.insert(Self::take(s3, "wait")?);
+            drop(lease);
+            queued.outlast("prune", work)?;
+        }
+    }
+
+    pub fn for_prune(s3: &Arc<S3>, work: &Work) -> io::Result<Self> {
+        // Writers that the last prune held up go first. This lease only keeps the server's time in view.
+        Self::take(s3, "queue")?.outlast("wait", work)?;
+        let lease = Self::take(s3, "prune")?;
+        lease.outlast("step", work)?;
+        Ok(lease)
+    }
+
+    /// Waits until the leases of a kind that live now have ended.
+    fn outlast(&self, kind: &str, work: &Work) -> io::Result<()> {
+        let (mut rivals, mut pause) = (living(&self.s3, kind)?, Duration::from_millis(10));
+        while !rivals.is_empty() {
+            work.check_now().map_err(io::Error::other)?;
+            self.confirm()?;
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(300));
+            let still = living(&self.s3, kind)?;
+            rivals.retain(|rival| still.contains(rival));
+        }
+        Ok(())
+    }
+
+    pub fn name(&self) -> &str {
+        &self.key[LOCKS.len() + 1..]
+    }
+}
+
+impl Hold for Lease {
+    fn confirm(&self) -> io::Result<()> {
+        if self.renewed.lock().is_recent() {
+            return Ok(());
+        }
+        Err(io::Error::other("its lease could not be renewed in time; try again"))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.abort();
+        if let (Ok(client), Ok(path)) = (self.s3.client(), self.s3.path(&self.key)) {
+            // Also after Ctrl-C. If it fails, the lease runs out.
+            let release = async { tokio::time::timeout(RENEW_EVERY, client.delete(&path)).await };
+            let _ = runtime::wait(release, &Work::default());
+        }
+    }
+}
+
+/// The living leases, and the dead ones.
+pub fn all(s3: &S3) -> io::Result<(Vec<Entry>, Vec<Entry>)> {
+    let mut leases = s3.entries(LOCKS)?;
+    let now = leases.iter().map(|lease| lease.modified).max().unwrap_or(SystemTime::UNIX_EPOCH);
+    // A folder that was copied to the bucket brings its lock files.
+    let life = |lease: &Entry| lease.key.splitn(3, '-').nth(2)?.parse().ok().map(Duration::from_secs);
+    leases.retain(|lease| life(lease).is_some());
+    Ok(leases.into_iter().partition(|lease| now.duration_since(lease.modified).ok() <= life(lease)))
+}
+
+fn living(s3: &S3, kind: &str) -> io::Result<Vec<String>> {
+    let start = format!("{LOCKS}/{kind}-");
+    Ok(all(s3)?.0.into_iter().map(|lease| lease.key).filter(|key| key.starts_with(&start)).collect())
+}

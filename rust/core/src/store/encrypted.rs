@@ -1,0 +1,146 @@
+//! Files as a salt and then sealed chunks. A chunk binds its position, and the last one the file's name.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use super::backend::{Existing, Files, Lifetime, Opened, Staged};
+use super::keys::{Keys, SALT_LEN};
+use crate::cipher::{self, ChunkKey, TAG_LEN};
+
+const CHUNK: usize = 64 << 10;
+const SEALED_CHUNK: u64 = (CHUNK + TAG_LEN) as u64;
+
+pub struct Encrypted {
+    pub inner: Arc<dyn Files>,
+    pub keys: Arc<Keys>,
+}
+
+fn plain_size(size: u64) -> u64 {
+    let sealed = size.saturating_sub(SALT_LEN as u64);
+    sealed.saturating_sub(sealed.div_ceil(SEALED_CHUNK) * TAG_LEN as u64)
+}
+
+impl Files for Encrypted {
+    fn size(&self, key: &str) -> io::Result<Option<u64>> {
+        Ok(self.inner.size(key)?.map(plain_size))
+    }
+
+    fn open(&self, key: &str) -> io::Result<Option<Opened>> {
+        Ok(self.inner.open(key)?.map(|Opened { reader, size, tag }| {
+            let (keys, name) = (self.keys.clone(), key.into());
+            let reader =
+                Opener { reader, keys, name, key: None, left: size, index: 0, chunk: Vec::new(), at: 0 };
+            Opened { reader: Box::new(reader), size: plain_size(size), tag }
+        }))
+    }
+
+    fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>> {
+        let salt = cipher::random::<SALT_LEN>().map_err(io::Error::other)?;
+        let (staged, key) = (self.inner.stage(lifetime)?, self.keys.of_file(&salt));
+        Ok(Box::new(Sealer { staged, key, index: 0, buffer: salt.into(), chunk_start: Some(SALT_LEN) }))
+    }
+}
+
+struct Opener {
+    reader: Box<dyn Read + Send>,
+    keys: Arc<Keys>,
+    name: String,
+    /// Known once the salt has been read.
+    key: Option<ChunkKey>,
+    left: u64,
+    index: u64,
+    chunk: Vec<u8>,
+    at: usize,
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it does not decrypt: it was changed, cut or renamed")
+}
+
+impl Opener {
+    /// Reads the next chunk into the front of `room`, and returns its plain length.
+    fn open_into(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        let sealed = &mut room[..self.left.min(SEALED_CHUNK) as usize];
+        self.reader.read_exact(sealed)?;
+        self.left -= sealed.len() as u64;
+        self.index += 1;
+        let context = if self.left == 0 { self.name.as_bytes() } else { &[] };
+        let key = self.key.as_ref().ok_or_else(damaged)?;
+        key.open(self.index - 1, context, sealed).map(<[u8]>::len).ok_or_else(damaged)
+    }
+}
+
+impl Read for Opener {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.key.is_none() {
+            let mut salt = [0; SALT_LEN];
+            self.left =
+                self.left.checked_sub(SALT_LEN as u64).filter(|left| *left > 0).ok_or_else(damaged)?;
+            self.reader.read_exact(&mut salt)?;
+            self.key = Some(self.keys.of_file(&salt));
+        }
+        if self.at == self.chunk.len() && self.left > 0 {
+            let sealed_len = self.left.min(SEALED_CHUNK) as usize;
+            if out.len() >= sealed_len {
+                return self.open_into(out);
+            }
+            let mut chunk = std::mem::take(&mut self.chunk);
+            self.at = 0;
+            chunk.resize(sealed_len, 0);
+            let len = self.open_into(&mut chunk)?;
+            chunk.truncate(len);
+            self.chunk = chunk;
+        }
+        let len = (&self.chunk[self.at..]).read(out)?;
+        self.at += len;
+        Ok(len)
+    }
+}
+
+struct Sealer {
+    staged: Box<dyn Staged>,
+    key: ChunkKey,
+    index: u64,
+    buffer: Vec<u8>,
+    /// Where the plain chunk starts in the buffer. `None` once the last one is sealed.
+    chunk_start: Option<usize>,
+}
+
+impl Sealer {
+    fn seal(&mut self, start: usize, context: &[u8]) -> io::Result<()> {
+        self.key.seal(self.index, context, &mut self.buffer, start);
+        self.index += 1;
+        self.staged.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+impl Write for Sealer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut start = self.chunk_start.ok_or_else(|| io::Error::other("already published"))?;
+        // A full chunk waits for more, since the last one is sealed differently.
+        if self.buffer.len() - start == CHUNK && !bytes.is_empty() {
+            self.chunk_start = None;
+            self.seal(start, &[])?;
+            start = *self.chunk_start.insert(0);
+        }
+        let len = bytes.len().min(start + CHUNK - self.buffer.len());
+        self.buffer.reserve(len + TAG_LEN);
+        self.buffer.extend_from_slice(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Staged for Sealer {
+    fn publish(&mut self, key: &str, existing: &Existing, sync: bool) -> io::Result<bool> {
+        if let Some(start) = self.chunk_start.take() {
+            self.seal(start, key.as_bytes())?;
+        }
+        self.staged.publish(key, existing, sync)
+    }
+}

@@ -1,0 +1,167 @@
+//! Snapshots: a header, the blobs that they need, a packed body and a checksum, as one indented JSON file.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::backend::Lock;
+use super::records::{Readable, damaged, parse_versioned, to_json};
+use super::{SNAPSHOTS, Store};
+use crate::hash::Algorithm;
+use crate::work::Work;
+use crate::{Error, Result};
+
+const BLOBS: &[u8] = b"\"blobs\":";
+pub(super) const BODY: &[u8] = b"\"body\":";
+const CHECKSUM: &[u8] = b"\"checksum\":";
+/// The header's members and `blobs`.
+const FRONT_MEMBERS: usize = 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    pub id: String,
+    pub revision: String,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub created_at: String,
+    pub updated_at: String,
+    pub message_count: Option<u64>,
+    pub title: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Front {
+    #[serde(flatten)]
+    pub header: Header,
+    pub blobs: Vec<String>,
+}
+
+pub(super) fn key_of(id: &str) -> String {
+    format!("{SNAPSHOTS}/{id}.json")
+}
+
+/// Of all that comes before it, without carriage returns, which a checkout on Windows may add.
+fn checksum(text: &[u8]) -> String {
+    let (mut hasher, mut start) = (Algorithm::Sha256.hasher(), 0);
+    for end in memchr::memchr_iter(b'\r', text).chain([text.len()]) {
+        hasher.update(&text[start..end]);
+        start = end + 1;
+    }
+    format!("\"sha256:{}\"", hasher.finish())
+}
+
+pub(super) fn file_of(header: &Header, blobs: &[String], body: &[u8]) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Borrowed<'a> {
+        #[serde(flatten)]
+        header: &'a Header,
+        blobs: &'a [String],
+    }
+    let front = to_json(&Borrowed { header, blobs });
+    let mut text = [&front[..front.len() - "\n}\n".len()], b",\n  ", BODY, b" ", body, b",\n  "].concat();
+    let checksum = checksum(&text);
+    text.extend([CHECKSUM, b" ", checksum.as_bytes(), b"\n}\n"].concat());
+    text
+}
+
+impl Store {
+    /// Reads no further than the member `stop`. The file's tag comes back even if it cannot be parsed.
+    pub(super) fn read_front(
+        &self,
+        key: &str,
+        stop: &[u8],
+    ) -> Result<Option<(Result<Front>, Option<String>)>> {
+        let failed = self.failed("read", key);
+        let Some(mut file) = self.files.open(key).map_err(&failed)? else { return Ok(None) };
+        let mut read = || {
+            let mut text = Vec::new();
+            loop {
+                let more = text.len().max(2048);
+                text.reserve(more);
+                let ended =
+                    (&mut file.reader).take(more as u64).read_to_end(&mut text).map_err(&failed)? < more;
+                let rest: &[u8] = if stop == BLOBS { b"[]}" } else { b"0}" };
+                let front = memmem::find(&text, stop).map(|at| [&text[..at], stop, rest].concat());
+                if let Some(front) = front.and_then(|front| parse_versioned(&front, key).ok()) {
+                    return Ok(front);
+                } else if ended {
+                    // Another tool may have put the members in another order.
+                    return parse_versioned(&text, &self.describe(key));
+                }
+            }
+        };
+        Ok(Some((read(), file.tag)))
+    }
+
+    /// Verifies the whole file, and returns its front and its packed body.
+    pub(super) fn read_snapshot(&self, key: &str) -> Result<Option<(Front, Vec<u8>)>> {
+        let Some(text) = self.read_file(key)? else { return Ok(None) };
+        let what = self.describe(key);
+        let mut members: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(&text).map_err(|cause| damaged(&what, cause))?;
+        let (body, written) = (members.remove("body"), members.remove("checksum"));
+        let front = parse_versioned(&to_json(&members), &what)?;
+        let body = body.ok_or_else(|| damaged(&what, "it has no body"))?;
+        let covered = &text[..memmem::rfind(&text, CHECKSUM).unwrap_or(0)];
+        // A member too many may be the checksum, with its name damaged.
+        if written.map_or(members.len() > FRONT_MEMBERS, |written| written.get() != checksum(covered)) {
+            return Err(Error::Store(format!(
+                "{what} does not match its checksum; restore it from a backup or, if you edited it, remove the \"checksum\" member"
+            )));
+        }
+        Ok(Some((front, body.get().into())))
+    }
+
+    pub(super) fn own(&self, header: Header, key: &str) -> Result<Header> {
+        if key_of(&header.id) == key {
+            return Ok(header);
+        }
+        Err(Error::Store(format!(
+            "{} holds the snapshot {:?}; give the file that name again, and use load and save to make a copy",
+            self.describe(key),
+            header.id
+        )))
+    }
+
+    fn not_found(&self, id: &str) -> Error {
+        Error::SnapshotNotFound(format!("{} has no snapshot {id:?}; `ls` lists them", self.location()))
+    }
+
+    /// The header and the packed body.
+    pub fn load(&self, id: &str) -> Result<(Header, Vec<u8>)> {
+        let key = key_of(id);
+        let (front, body) = self.read_snapshot(&key)?.ok_or_else(|| self.not_found(id))?;
+        Ok((self.own(front.header, &key)?, body))
+    }
+
+    pub fn header(&self, id: &str) -> Result<Option<Header>> {
+        self.read_header(&key_of(id))
+    }
+
+    fn read_header(&self, key: &str) -> Result<Option<Header>> {
+        self.read_front(key, BLOBS)?.map(|(front, _)| self.own(front?.header, key)).transpose()
+    }
+
+    pub fn list(&self, work: &Work) -> Result<Readable<Header>> {
+        self.read_each(SNAPSHOTS, self.keys_in(SNAPSHOTS)?, work, |key| self.read_header(key))
+    }
+
+    pub fn delete(&self, id: &str, work: &Work) -> Result<()> {
+        let key = key_of(id);
+        let (front, _) = self.read_front(&key, BLOBS)?.ok_or_else(|| self.not_found(id))?;
+        if front.is_ok_and(|front| differs_in_case(&front.header.id, id)) {
+            return Err(self.not_found(id));
+        }
+        let _lock = self.backend.lock(Lock::File(&key), work).map_err(self.failed("lock", &key))?;
+        self.remove_files(SNAPSHOTS, vec![key.clone()], work)
+    }
+}
+
+/// Some file systems give such ids one file.
+pub(super) fn differs_in_case(one: &str, other: &str) -> bool {
+    one != other && one.eq_ignore_ascii_case(other)
+}

@@ -1,0 +1,91 @@
+//! Writes each blob once. One that is already there is compared, and replaced if it is damaged.
+
+use std::io::{self, Read};
+
+use super::backend::{Existing, Lifetime, Staged};
+use super::blobs::CHUNK;
+use super::file_type::{FileType, SIGNATURE_LEN};
+use super::{Blob, Store};
+use crate::hash::Hasher;
+use crate::work::Work;
+use crate::{Error, Result};
+
+impl Store {
+    /// Must be called within a step.
+    pub fn write_blob(&self, blob: &Blob, content: &[u8]) -> Result<()> {
+        let key = self.blob_key(&blob.digest, blob.file_type);
+        let write = || {
+            let found = if self.backend.is_remote() {
+                self.files.size(&key)?.map(|size| size == blob.size)
+            } else {
+                self.files
+                    .open(&key)?
+                    .map(|mut file| file.size == blob.size && equals(&mut file.reader, content))
+            };
+            if found == Some(true) {
+                return Ok(());
+            }
+            let mut staged = self.files.stage(Lifetime::Step)?;
+            staged.write_all(content)?;
+            self.publish_blob(&mut *staged, &key, found.is_some())
+        };
+        write().map_err(self.failed("write", &key))
+    }
+
+    fn publish_blob(&self, staged: &mut dyn Staged, key: &str, replace: bool) -> io::Result<()> {
+        // If a new name has been taken meanwhile, another writer has just stored the same bytes.
+        let existing = if replace || self.backend.is_remote() { Existing::Replace } else { Existing::Keep };
+        // What is replaced may only have seemed damaged, so a power cut must not take both.
+        staged.publish(key, &existing, replace && self.durable).map(drop)
+    }
+
+    /// Starts a blob that is too large to hold in memory.
+    pub fn blob_writer(&self) -> Result<BlobWriter<'_>> {
+        let staged = self.files.stage(Lifetime::Long).map_err(self.failed("write", "a blob"))?;
+        Ok(BlobWriter { store: self, staged, hasher: self.algorithm.hasher(), head: Vec::new(), size: 0 })
+    }
+}
+
+/// A file that cannot be read is not equal, so that writing it again repairs it.
+fn equals(file: &mut dyn Read, content: &[u8]) -> bool {
+    let mut buffer = vec![0; content.len().min(CHUNK)];
+    content
+        .chunks(CHUNK)
+        .all(|chunk| file.read_exact(&mut buffer[..chunk.len()]).is_ok() && buffer.starts_with(chunk))
+}
+
+pub struct BlobWriter<'a> {
+    store: &'a Store,
+    staged: Box<dyn Staged>,
+    hasher: Hasher,
+    head: Vec<u8>,
+    size: u64,
+}
+
+impl BlobWriter<'_> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.head.extend(bytes.iter().take(SIGNATURE_LEN - self.head.len()));
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+        self.staged.write_all(bytes).map_err(self.store.failed("write", "a blob"))
+    }
+
+    /// What has been written so far.
+    pub fn blob(&self) -> Blob {
+        Blob { digest: self.hasher.clone().finish(), file_type: FileType::of(&self.head), size: self.size }
+    }
+
+    /// Names the blob, unless a sound copy is there. It must be claimed already, or a step must be running.
+    pub fn finish(mut self, work: &Work) -> Result<()> {
+        let (store, blob) = (self.store, self.blob());
+        let key = store.blob_key(&blob.digest, blob.file_type);
+        let found = store.files.size(&key).map_err(store.failed("read", &key))?;
+        if found == Some(blob.size) {
+            let verified = if store.backend.is_remote() { Ok(()) } else { store.verify_blob(&blob, work) };
+            if matches!(verified, Ok(()) | Err(Error::Interrupted)) {
+                return verified;
+            }
+        }
+        store.publish_blob(&mut *self.staged, &key, found.is_some()).map_err(store.failed("write", &key))
+    }
+}
