@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, final
 from ._arguments import Readable, StrPath, Writable
 from .media import Kind
 
-__all__ = ["VERSION", "Body", "Endpoint", "Exchange", "Media", "Store", "sniff"]
+__all__ = ["VERSION", "Body", "Endpoint", "Exchange", "Media", "Store", "fetch", "sniff"]
 
 VERSION: str
 
@@ -14,6 +14,9 @@ _Counts: TypeAlias = tuple[int, int, int, dict[str, tuple[int, int]]]
 _Unreadable: TypeAlias = list[tuple[str, str]]
 _Progress: TypeAlias = Callable[[int], object] | None
 
+def fetch(
+    links: list[tuple[str, str | None, str | None]], allow_private: bool, max_size: int, timeout: float
+) -> Exchange: ...
 def sniff(data: bytes) -> str | None: ...
 
 @final

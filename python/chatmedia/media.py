@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Literal, Self, TypeAlias, final
 
@@ -14,6 +15,10 @@ from ._units import size_in_words
 __all__ = ["Media", "sniff"]
 
 Kind: TypeAlias = Literal["image", "document", "audio", "video"]
+
+# No provider takes more inline.
+MAX_FETCH_SIZE = 100_000_000
+FETCH_TIMEOUT = 60.0
 
 
 @final
@@ -69,6 +74,20 @@ class Media:
         else:
             encoded = "".join(text).encode(errors="replace")
         return cls._of(_core.Media.from_base64(encoded, mime_type, None), None)
+
+    @classmethod
+    def from_url(cls, url: str, mime_type: str | None = None, *, allow_private: bool = False) -> Self:
+        """Fetches up to 100 MB over http or https, within a minute. No provider ever sees the URL.
+
+        Args:
+            allow_private: Also connect to addresses that are not public, and use the system's proxy.
+
+        Raises:
+            MediaRejectedError: It cannot be fetched, or what came does not pass the gate.
+        """
+        links: list[tuple[str, str | None, str | None]] = [(str(url), mime_type, None)]
+        with closing(_core.fetch(links, allow_private, MAX_FETCH_SIZE, FETCH_TIMEOUT)) as fetching:
+            return cls._of(*fetching.wait()[1])
 
     @property
     def mime_type(self) -> str:

@@ -16,6 +16,7 @@ use pyo3::prelude::*;
 use crate::body::Body;
 use crate::detach::detached;
 use crate::errors::to_python;
+use crate::media::Media;
 
 /// A year stands in for no limit.
 pub fn duration(seconds: f64) -> Duration {
@@ -58,7 +59,7 @@ impl Endpoint {
 }
 
 #[pyclass(frozen, module = "chatmedia._core")]
-pub struct Exchange(http::Exchange);
+pub struct Exchange(pub http::Exchange);
 
 struct Callback(Py<PyAny>);
 
@@ -116,6 +117,7 @@ fn convert(py: Python, progress: Progress) -> PyResult<Py<PyAny>> {
         }
         Progress::Events(events) => ("events", events).into_py_any(py),
         Progress::Document(text) => ("document", text).into_py_any(py),
+        Progress::Fetched { media, name } => ("fetched", (Media(media), name)).into_py_any(py),
         Progress::End => ("end", py.None()).into_py_any(py),
     }
 }

@@ -6,6 +6,7 @@
 mod body;
 mod detach;
 mod errors;
+mod fetch;
 mod http;
 mod json;
 mod media;
@@ -18,6 +19,8 @@ mod streams;
 mod _core {
     #[pymodule_export]
     use crate::body::Body;
+    #[pymodule_export]
+    use crate::fetch::fetch;
     #[pymodule_export]
     use crate::http::{Endpoint, Exchange};
     #[pymodule_export]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use crate::media::Media;
 use crate::runtime::runtime;
 use crate::{Error, Result};
 
@@ -18,6 +19,10 @@ pub enum Progress {
     Events(Vec<String>),
     /// A reply that is not a stream.
     Document(String),
+    Fetched {
+        media: Media,
+        name: String,
+    },
     End,
 }
 

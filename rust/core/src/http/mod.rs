@@ -1,10 +1,12 @@
 //! Requests to providers. Whether one is worth repeating depends on the provider, and is the caller's to say.
 
+mod address;
 mod body;
 mod clients;
 mod endpoint;
 mod events;
 mod exchange;
+mod fetch;
 mod program;
 mod request;
 
@@ -12,6 +14,7 @@ pub use body::Body;
 pub(crate) use clients::choose_tls;
 pub use endpoint::Endpoint;
 pub use exchange::{Exchange, Progress};
+pub use fetch::{Fetch, Link};
 pub use program::Program;
 pub use request::Request;
 
