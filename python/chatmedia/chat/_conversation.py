@@ -24,7 +24,7 @@ from ._targets import Target
 from ._tools import Tool
 from ._turn import Turn
 
-Attachment: TypeAlias = Media | MediaPart | os.PathLike[str] | BytesLike
+Attachment: TypeAlias = Media | MediaPart | TextPart | os.PathLike[str] | BytesLike
 
 
 class _Conversation:
@@ -256,7 +256,8 @@ def _message(prompt: str, media: Sequence[Attachment]) -> Message:
         )
     if not prompt.strip() and not media:
         raise ValueError("the message is empty")
-    return Message("user", [*([prompt] if prompt.strip() else []), *map(_attached, media)])
+    parts = (each if isinstance(each, TextPart) else _attached(each) for each in media)
+    return Message("user", [*([prompt] if prompt.strip() else []), *parts])
 
 
 def _attached(value: Attachment) -> MediaPart:

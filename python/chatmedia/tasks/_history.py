@@ -1,0 +1,65 @@
+"""A request's material as a conversation that every provider takes."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from .. import messages
+from ..media import Media
+from ..messages import MediaPart, TextPart
+from ._inputs import place_of_part
+from ._request import Material, Message, Part
+
+
+class History(NamedTuple):
+    instructions: list[str]
+    earlier: list[messages.Message]
+    last: list[TextPart | MediaPart]
+    """The user's parts that the tasks will follow. There may be none."""
+
+
+def history_of(material: Material, media: Mapping[str, Media]) -> History:
+    given = material.messages or [Message(role="user", content=[Part(text=material.context)])]
+    turns = [(message.role, list(_parts(message, number, media))) for number, message in enumerate(given)]
+    if not any(role == "user" for role, _ in turns):
+        turns.append(("user", []))
+    last_of_user = next(parts for role, parts in reversed(turns) if role == "user")
+    last_of_user += (MediaPart(each) for each in _at_top_level(material, media))
+
+    instructions: list[str] = []
+    joined: list[tuple[str, list[TextPart | MediaPart]]] = []
+    for role, parts in turns:
+        if role in ("system", "developer"):
+            instructions += (part.text for part in parts if isinstance(part, TextPart))
+        elif joined and joined[-1][0] == role:
+            # The chat templates of many local models insist that roles alternate.
+            joined[-1][1].extend(parts)
+        elif parts:
+            joined.append((role, parts))
+    last = joined.pop()[1] if joined and joined[-1][0] == "user" else []
+    return History(instructions, [_message(role, parts) for role, parts in joined], last)
+
+
+def _message(role: str, parts: list[TextPart | MediaPart]) -> messages.Message:
+    if role == "user":
+        return messages.Message("user", parts)
+    return messages.Message("assistant", "\n".join(part.text for part in parts if isinstance(part, TextPart)))
+
+
+def _at_top_level(material: Material, media: Mapping[str, Media]) -> Iterator[Media]:
+    yield from (media[f"images[{index}]"] for index in range(len(material.images)))
+    yield from (media[f"audio[{index}]"] for index in range(len(material.audio)))
+
+
+def _parts(message: Message, number: int, media: Mapping[str, Media]) -> Iterator[TextPart | MediaPart]:
+    if message.name:
+        yield TextPart(f"[From {message.name}]")
+    if message.language:
+        yield TextPart(f"[Language: {message.language}]")
+    for index, part in enumerate(message.content):
+        if part.language:
+            yield TextPart(f"[Language of the next part: {part.language}]")
+        if part.text is None:
+            detail = part.image_url.detail if part.image_url else None
+            yield MediaPart(media[place_of_part(number, index)], detail)
+        elif part.text.strip():  # providers refuse a blank one
+            yield TextPart(part.text)

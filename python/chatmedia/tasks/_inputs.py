@@ -1,0 +1,72 @@
+"""Takes a request's images and sounds through the gate."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple, TypeAlias
+
+from .. import _core
+from ..chat._effects import Blocking, Receive, Steps
+from ..errors import MediaRejectedError
+from ..media import FETCH_TIMEOUT, MAX_FETCH_SIZE, Media
+from ._request import Input, Material
+
+Urls: TypeAlias = Literal["none", "public", "all"]
+
+
+class Source(NamedTuple):
+    place: str
+    """Where it is in the request, which is also what messages call it."""
+    kind: Literal["image", "audio"]
+    text: str
+    is_remote: bool
+    mime_type: str | None
+
+
+def place_of_part(message: int, part: int) -> str:
+    return f"messages[{message}].content[{part}]"
+
+
+def _source(place: str, kind: Literal["image", "audio"], given: Input) -> Source:
+    is_remote = given.url is not None and given.url[:100].lstrip()[:5].lower() != "data:"
+    mime_type = given.mime_type or (given.format and f"{kind}/{given.format}")
+    return Source(place, kind, given.url or given.data or "", is_remote, mime_type)
+
+
+def _sources(material: Material) -> Iterator[Source]:
+    for number, message in enumerate(material.messages or ()):
+        for index, part in enumerate(message.content):
+            if given := part.audio or part.image or (part.image_url and Input(url=part.image_url.url)):
+                yield _source(place_of_part(number, index), "audio" if part.audio else "image", given)
+    yield from (_source(f"images[{index}]", "image", given) for index, given in enumerate(material.images))
+    yield from (_source(f"audio[{index}]", "audio", given) for index, given in enumerate(material.audio))
+
+
+def _of_its_kind(source: Source, checked: _core.Media) -> Media:
+    if checked.kind != source.kind:
+        expected = "an image" if source.kind == "image" else "audio"
+        raise MediaRejectedError(f"{source.place} is {checked.mime_type}, where {expected} belongs")
+    return Media._of(checked, source.place)
+
+
+def _decoded(source: Source) -> Media:
+    text = source.text.encode(errors="replace")
+    return _of_its_kind(source, _core.Media.from_base64(text, source.mime_type, source.place))
+
+
+def admitted(material: Material, urls: Urls) -> Steps[dict[str, Media]]:
+    """The media by place."""
+    sources = list(_sources(material))
+    inline, remote = [s for s in sources if not s.is_remote], [s for s in sources if s.is_remote]
+    if remote and urls == "none":
+        cause = "is a URL, and this server was started without --allow-urls; send the file as base64"
+        raise MediaRejectedError(f"{remote[0].place} {cause}")
+    media: dict[str, Media] = {}
+    if inline:
+        media = yield Blocking(lambda: {source.place: _decoded(source) for source in inline})
+    if remote:
+        links: list[tuple[str, str | None, str | None]] = [(s.text, s.mime_type, s.place) for s in remote]
+        with closing(_core.fetch(links, urls == "all", MAX_FETCH_SIZE, FETCH_TIMEOUT)) as fetching:
+            for source in remote:
+                _, (checked, _) = yield Receive(fetching)
+                media[source.place] = _of_its_kind(source, checked)
+    return media

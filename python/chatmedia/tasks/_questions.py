@@ -1,0 +1,83 @@
+"""All the tasks of a request as one text and one schema, so that their material is paid for once."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from ..chat._targets import Target
+from ..providers._wire import Json, given
+from ._request import Decision, Extraction
+from ._schemas import Validator, describes_an_object, embedded, or_null
+
+INSTRUCTIONS = """\
+Answer each task below from the text, images and audio above. Reply with one JSON object that has each task's \
+answer under the task's name.
+- To decide, answer {"value": one of the options, exactly as it is written}.
+- To extract, answer an object with the task's keys, or of its schema. With neither, answer {"value": what you found}.
+- Never invent: what is not there is null. Give extracted text in the task's language, if it has one.
+
+Tasks:
+"""
+ANY_VALUE = {
+    "anyOf": [
+        *({"type": kind} for kind in ("string", "number", "boolean")),
+        {"type": "array", "items": {"type": "string"}},
+        {"type": "null"},
+    ]
+}
+
+
+class Questions(Target):
+    """As a target, it takes only a reply that answers every task."""
+
+    def __init__(self, tasks: Mapping[str, Decision | Extraction], language: str | None) -> None:
+        definitions: Json = {"value": ANY_VALUE}
+        shapes = {name: _shape(task, definitions) for name, task in tasks.items()}
+        self.schema = _object(shapes) | {"$defs": definitions}
+        lines = (_in_words(name, task, language) for name, task in tasks.items())
+        self.text = INSTRUCTIONS + "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+        self._validate = self._results
+
+    def _results(self, answer: Any) -> dict[str, Json]:
+        # Python reads half a surrogate pair and 1e999, which nobody could write out again.
+        json.dumps(answer, allow_nan=False, ensure_ascii=False).encode()
+        if error := best_match(Validator(self.schema, registry=Registry()).iter_errors(answer)):
+            raise ValueError(f"{error.json_path}: {error.message}")
+        return {name: answer[name] for name in self.schema["properties"]}
+
+
+def _object(properties: Json) -> Json:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _shape(task: Decision | Extraction, definitions: Json) -> Json:
+    if isinstance(task, Decision):
+        return _object({"value": {"type": "string", "enum": list(dict.fromkeys(task.options))}})
+    if task.json_schema is None:
+        return _object({key: {"$ref": "#/$defs/value"} for key in task.keys or ["value"]})
+    shape = embedded(task.json_schema, definitions)
+    if not describes_an_object(task.json_schema):
+        return _object({"value": or_null(shape)})
+    return shape | {"type": "object"}
+
+
+def _in_words(name: str, task: Decision | Extraction, language: str | None) -> Json:
+    """A server may enforce a schema without showing it to the model, so the text says everything too."""
+    if isinstance(task, Decision):
+        return given(name=name, decide=task.question, options=task.options, instruction=task.instruction)
+    schema = task.json_schema
+    return given(
+        name=name,
+        extract=task.instruction,
+        keys=task.keys,
+        language=task.target_language or language,
+        **{"schema" if schema and describes_an_object(schema) else "schema of the value": schema},
+    )

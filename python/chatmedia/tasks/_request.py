@@ -1,0 +1,230 @@
+"""The request, in the format of the Decider-Extractor contract."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic_core import PydanticSerializationError, to_json
+
+from ..errors import ConfigError
+from ..providers._wire import Json
+from ._fields import Fields, aliased, refusal
+from ._schemas import checked_schema
+
+CONFIGURED_MODEL = "decider-extractor-v1"
+NAME = r"^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,63}$"
+MAX_TASKS = 100
+# By what is counted in their JSON.
+TASKS_CAPS = {b"": (1_000_000, "bytes"), b"{": (10_000, "objects"), b'"pattern":': (100, "patterns")}
+# What OpenAI's replies have, and so a history that was built from them.
+EMPTY_IN_REPLIES = ("refusal", "annotations", "audio", "function_call", "tool_calls")
+
+
+def _bounded(value: Any) -> Any:
+    """Before any schema is checked, which takes time."""
+    try:
+        text = to_json(value, fallback=str)
+    except PydanticSerializationError as error:
+        raise refusal("invalid_value", f"it is not JSON: {error}") from None
+    for mark, (cap, noun) in TASKS_CAPS.items():
+        if (text.count(mark) if mark else len(text)) > cap:
+            raise refusal("out_of_range", f"it has over {cap:,} {noun}; split the request")
+    return value
+
+
+def _task_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        cause = "a name has 1 to 64 ASCII letters, digits and _ . -, and does not start with . or -"
+        raise refusal("invalid_task_name", cause)
+    return name
+
+
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+Text: TypeAlias = Annotated[str, Field(min_length=1)]
+Texts: TypeAlias = Annotated[list[Text], Field(min_length=1, max_length=10_000, fail_fast=True)]
+Language: TypeAlias = Annotated[str, Field(min_length=1, max_length=64)]
+Name: TypeAlias = Annotated[str, AfterValidator(_task_name), Field(json_schema_extra={"pattern": NAME})]
+
+
+class Input(Fields):
+    """An image or a sound, as a URL, a data URI or base64."""
+
+    type: Literal["url", "base64"] | None = None
+    url: str | None = Field(default=None, repr=False)
+    data: str | None = Field(default=None, repr=False)
+    mime_type: str | None = None
+    format: str | None = Field(default=None, description="OpenAI's way to declare a sound's type: wav, mp3.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.url is not None and self.data is not None:
+            raise refusal("conflicting_input", "it has both url and data; give only one")
+        needed = "url" if self.type == "url" or (self.type is None and self.data is None) else "data"
+        if getattr(self, needed) is None:
+            cause = "an input has the type url and a url, or the type base64 and data"
+            raise refusal("missing_field", cause, needed)
+        return self
+
+
+class ImageUrl(Fields):
+    url: str = Field(repr=False)
+    detail: Literal["low", "high", "auto"] | None = None
+
+
+class Part(Fields):
+    """It has the one field that its type names."""
+
+    type: Literal["text", "image_url", "image", "audio", "input_audio"] | None = None
+    text: str | None = None
+    image_url: ImageUrl | None = None
+    image: Input | None = None
+    audio: Input | None = aliased("audio", "input_audio", default=None)
+    language: Language | None = None
+
+    @model_validator(mode="after")
+    def _carries_its_type(self) -> Self:
+        given = [name for name in ("text", "image_url", "image", "audio") if getattr(self, name) is not None]
+        needed: str = self.type or (given[0] if given else "type")
+        if needed.removeprefix("input_") not in given:
+            raise refusal("missing_field", "this part needs it", needed)
+        if len(given) > 1:
+            raise refusal("conflicting_input", f"it has {' and '.join(given)}; make a part of each")
+        return self
+
+
+Parts: TypeAlias = Annotated[list[Part], Field(fail_fast=True)]
+
+
+class Message(Fields):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | Parts)]
+    name: str | None = Field(default=None, description="Who is speaking.")
+    language: Language | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_extras(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {name: value for name, value in given.items() if value or name not in EMPTY_IN_REPLIES}
+
+    @model_validator(mode="after")
+    def _only_users_attach(self) -> Self:
+        for index, part in enumerate(self.content):
+            if part.text is None and self.role != "user":
+                raise refusal("invalid_value", "only a user's message can hold media", f"content[{index}]")
+        return self
+
+
+class ResponseFormat(Fields):
+    type: Literal["json_object"]
+
+
+class _Translatable(Fields):
+    target_language: Language | None = aliased("target_language", "output_language", default=None)
+
+
+class Decision(_Translatable):
+    question: Text
+    options: Texts = aliased("options", "choices", default=["yes", "no"])
+    instruction: str | None = None
+
+
+class Extraction(_Translatable):
+    instruction: Text = aliased("instruction", "question")
+    keys: Texts | None = aliased("keys", "fields", default=None)
+    json_schema: Json | None = Field(default=None, alias="schema")
+
+    @field_validator("json_schema")
+    @classmethod
+    def _is_a_schema(cls, schema: Json) -> Json:
+        try:
+            return checked_schema(_bounded(schema))
+        except ConfigError as error:
+            raise refusal("invalid_schema", str(error)) from None
+
+    @model_validator(mode="after")
+    def _has_one_shape(self) -> Self:
+        if self.keys and self.json_schema:
+            raise refusal("conflicting_input", "give keys or a schema, not both", "schema")
+        return self
+
+
+class DecideTask(Decision):
+    type: Literal["decide"]
+    name: Name = aliased("name", "id")
+
+
+class ExtractTask(Extraction):
+    type: Literal["extract"]
+    name: Name = aliased("name", "id")
+
+
+class Material(_Translatable):
+    """All of a request but its tasks."""
+
+    model: Text = Field(examples=[CONFIGURED_MODEL])
+    context: str | None = Field(default=None, description="Give either this or messages.")
+    messages: Annotated[list[Message], Field(fail_fast=True)] | None = None
+    images: list[Input] = Field(default=[], fail_fast=True)
+    audio: list[Input] = Field(default=[], fail_fast=True)
+    temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
+    max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000, strict=True)] | None = None
+    response_format: ResponseFormat | None = None
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> Self:
+        if self.context is not None and self.messages is not None:
+            raise refusal("conflicting_input", "give context or messages, not both", "messages")
+        if self.context is None and not self.messages:
+            raise refusal("missing_input", 'give context or messages; for only media, ""', "context")
+        return self
+
+
+Task: TypeAlias = Annotated[DecideTask | ExtractTask, Field(discriminator="type")]
+
+
+class TaskRequest(Material):
+    """Some material, and the tasks to answer from it."""
+
+    tasks: Annotated[
+        list[Task],
+        Field(max_length=MAX_TASKS, fail_fast=True, json_schema_extra={"minItems": 1}),
+        BeforeValidator(_bounded),
+    ]
+
+    @model_validator(mode="after")
+    def _has_distinct_tasks(self) -> Self:
+        if not self.tasks:
+            raise refusal("too_few_tasks", "give at least one", "tasks")
+        names = [task.name for task in self.tasks]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise refusal(
+                    "invalid_task_name", f"an earlier task is called {name}", f"tasks[{index}].name"
+                )
+        return self
+
+    def _by_name(self) -> dict[str, Decision | Extraction]:
+        return {task.name: task for task in self.tasks}
+
+
+class DecideRequest(Material, Decision):
+    """Some material, and one decision."""
+
+    def _by_name(self) -> dict[str, Decision | Extraction]:
+        return {"result": self}
+
+
+class ExtractRequest(Material, Extraction):
+    """Some material, and one extraction."""
+
+    def _by_name(self) -> dict[str, Decision | Extraction]:
+        return {"result": self}
+
+
+Request: TypeAlias = TaskRequest | DecideRequest | ExtractRequest

@@ -1,0 +1,75 @@
+"""Answers a request, with the same steps for callers that block and for those on an event loop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..chat import ChatClient
+from ..chat._effects import Steps, result_of, result_of_async
+from ..errors import ConfigError
+from ..messages import TextPart, Usage
+from ..providers._wire import Json, given
+from ._history import history_of
+from ._inputs import Urls, admitted
+from ._questions import Questions
+from ._request import CONFIGURED_MODEL, Request, TaskRequest
+from ._response import TaskResponse, task_response
+
+
+def run_tasks(
+    request: TaskRequest | Mapping[str, Any],
+    model: str | None = None,
+    *,
+    allow_private: bool = False,
+    **client_options: Any,
+) -> TaskResponse:
+    """Answers all the tasks of a request in one call to a model.
+
+    Args:
+        model: The only model that may answer. Without it, the request must name one.
+        allow_private: Also fetch URLs whose address is not public.
+        client_options: Those of `ChatClient`.
+
+    Raises:
+        pydantic.ValidationError: The request is not of the format.
+        ResponseError: The model did not answer every task in its shape.
+    """
+    return result_of(_responding(request, model, allow_private, client_options))
+
+
+async def run_tasks_async(
+    request: TaskRequest | Mapping[str, Any],
+    model: str | None = None,
+    *,
+    allow_private: bool = False,
+    **client_options: Any,
+) -> TaskResponse:
+    """`run_tasks` for asyncio."""
+    return await result_of_async(_responding(request, model, allow_private, client_options))
+
+
+def _responding(
+    given_request: TaskRequest | Mapping[str, Any], model: str | None, allow_private: bool, options: Json
+) -> Steps[TaskResponse]:
+    request = TaskRequest.model_validate(given_request)
+    if model is None and request.model == CONFIGURED_MODEL:
+        raise ConfigError(f"{CONFIGURED_MODEL} stands for a model of your choice; pass it as model=")
+    # The options hold the key and address of the caller's model, which must go to no other.
+    if model is not None and request.model not in (CONFIGURED_MODEL, model):
+        raise ConfigError(
+            f"the request asks for {request.model!r:.80}; to use {model}, ask for {CONFIGURED_MODEL}"
+        )
+    urls: Urls = "all" if allow_private else "public"
+    results, usage = yield from answering(request, model or request.model, urls, options)
+    return task_response(request.model, results, usage)
+
+
+def answering(request: Request, model: str, urls: Urls, options: Json) -> Steps[tuple[Json, Usage]]:
+    history = history_of(request, (yield from admitted(request, urls)))
+    system = "\n\n".join(filter(None, [options.get("system"), *history.instructions]))
+    asked = given(
+        system=system or None, temperature=request.temperature, max_tokens=request.max_output_tokens
+    )
+    client = ChatClient(model, history=history.earlier, **options | asked)
+    questions = Questions(request._by_name(), request.target_language)
+    results = yield from client._turn("", [*history.last, TextPart(questions.text)], False, questions)
+    return results, client.usage
