@@ -98,7 +98,7 @@ def test_aliases_and_nulls_change_nothing(ask, provider):
     ask(request(tasks=[decide, extract], output_language="fr", response_format={"type": "json_object"}))
     ask(request(tasks=[decide, extract | {"output_language": "fr"}], target_language="de", images=None))
     assert len({sent.raw for sent in provider.requests}) == 1
-    assert '"language": "fr"' in provider.last.texts[-1]
+    assert 'Language: "fr"' in provider.last.texts[-1]
 
 
 def test_an_openai_conversation_keeps_its_order(ask, provider, wire):

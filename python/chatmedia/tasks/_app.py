@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -117,6 +118,8 @@ def _handler(route: Route, settings: Settings) -> Callable[[Request], Awaitable[
             )
             results, usage = await _while_connected(http, result_of_async(steps))
         except (ValidationError, ChatMediaError) as error:
+            # Its frames hold the request in a cycle, and the collector takes no account of size.
+            traceback.clear_frames(error.__traceback__)
             raise refusal_of(error) from None
         return _as_json(route.respond(request.model, results, usage).model_dump())
 

@@ -37,8 +37,8 @@ class Questions(Target):
         definitions: Json = {"value": ANY_VALUE}
         shapes = {name: _shape(task, definitions) for name, task in tasks.items()}
         self.schema = _object(shapes) | {"$defs": definitions}
-        lines = (_in_words(name, task, language) for name, task in tasks.items())
-        self.text = INSTRUCTIONS + "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+        lines = (f"{name}: {_in_words(task, language)}" for name, task in tasks.items())
+        self.text = INSTRUCTIONS + "\n".join(lines)
         self._validate = self._results
 
     def _results(self, answer: Any) -> dict[str, Json]:
@@ -69,15 +69,14 @@ def _shape(task: Decision | Extraction, definitions: Json) -> Json:
     return shape | {"type": "object"}
 
 
-def _in_words(name: str, task: Decision | Extraction, language: str | None) -> Json:
+def _in_words(task: Decision | Extraction, language: str | None) -> str:
     """A server may enforce a schema without showing it to the model, so the text says everything too."""
     if isinstance(task, Decision):
-        return given(name=name, decide=task.question, options=task.options, instruction=task.instruction)
-    schema = task.json_schema
-    return given(
-        name=name,
-        extract=task.instruction,
-        keys=task.keys,
-        language=task.target_language or language,
-        **{"schema" if schema and describes_an_object(schema) else "schema of the value": schema},
-    )
+        asked, details = task.question, given(Options=task.options, Instruction=task.instruction)
+    else:
+        asked = f"Extract: {task.instruction}"
+        details = given(Keys=task.keys, Language=task.target_language or language)
+        if schema := task.json_schema:
+            details["Schema" if describes_an_object(schema) else 'Schema of "value"'] = schema
+    lines = (f"  {label}: {json.dumps(value, ensure_ascii=False)}" for label, value in details.items())
+    return "\n".join([asked, *lines])

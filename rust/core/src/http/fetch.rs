@@ -217,7 +217,7 @@ mod tests {
         let seen = connections.clone();
         let guard = Guard(Arc::new(move |address| address.is_ipv4() && seen.load(Relaxed) < allowed));
         let links = vec![Link { url: format!("http://{host}:{port}/a.png"), mime_type: None, name: None }];
-        let fetch = Fetch { links, allow_private: false, max_size: 1000, timeout: Duration::from_secs(60) };
+        let fetch = Fetch { links, allow_private: false, max_size: 1000, timeout: Duration::from_mins(1) };
         let exchange = fetch.start_with(Some(guard)).unwrap();
         let progress = wait(poll_fn(|context| exchange.poll(context)), &Work::default()).unwrap();
         (progress.err().unwrap().to_string(), connections.load(Relaxed))
