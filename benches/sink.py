@@ -1,4 +1,4 @@
-"""A loopback server, in a process of its own, that reads each request and gives OpenAI's shortest reply."""
+"""A loopback server, in a process of its own, that reads each request and gives the shortest valid reply."""
 
 import json
 import subprocess
@@ -11,6 +11,16 @@ CONTENT = [{"type": "output_text", "text": "Seen.", "annotations": []}]
 MESSAGE = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": CONTENT}
 
 
+def reply_to(path: str, size: int) -> dict[str, object]:
+    """The request's bytes come back as its usage or as the file's name, so that a client can show that it sent them."""
+    if path == "/responses":
+        usage = {"input_tokens": size, "output_tokens": 1}
+        return {"id": "1", "status": "completed", "output": [MESSAGE], "usage": usage}
+    if path.endswith(":generateContent"):
+        return {"candidates": [{"content": {"parts": [{"text": "Seen."}]}, "finishReason": "STOP"}]}
+    return {"file": {"name": f"files/{size}", "uri": f"files/{size}", "state": "ACTIVE"}}
+
+
 class Sink(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -19,10 +29,9 @@ class Sink(BaseHTTPRequestHandler):
         left = size = int(self.headers["content-length"])
         while left and (piece := self.rfile.read(min(left, 1 << 20))):
             left -= len(piece)
-        # The bytes come back as the usage, so that a client can show that it sent them.
-        usage = {"input_tokens": size, "output_tokens": 1}
-        reply = json.dumps({"id": "1", "status": "completed", "output": [MESSAGE], "usage": usage}).encode()
+        reply = json.dumps(reply_to(self.path, size)).encode()
         self.send_response(200)
+        self.send_header("x-goog-upload-url", f"http://{self.headers['host']}/session")
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(reply)))
         self.end_headers()

@@ -8,6 +8,7 @@ import pytest
 
 import chatmedia
 from chatmedia import FileStore
+from fake_account import FakeAccount
 from fake_provider import WIRES, FakeProvider, Wire
 
 _SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "AWS_", "CHATMEDIA_")
@@ -44,6 +45,12 @@ def provider() -> Iterator[FakeProvider]:
     fake.close()
     if faults := fake.faults():
         pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.fixture
+def account(provider: FakeProvider) -> FakeAccount:
+    """Gives the fake provider Files APIs and the documented limits."""
+    return FakeAccount(provider)
 
 
 @pytest.fixture(params=WIRES)

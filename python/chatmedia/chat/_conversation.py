@@ -18,11 +18,13 @@ from ..store import FileStore, ObjectStore
 from ._effects import Blocking, Steps
 from ._events import Completed
 from ._keeping import Keeper, Undoable
-from ._model import Model
-from ._planning import checked_request
+from ._model import Fallback, Model, fallback_models
+from ._overflow import Overflow
+from ._planning import planned
 from ._targets import Target
 from ._tools import Tool
 from ._turn import Turn
+from ._uploads import Uploads
 
 Attachment: TypeAlias = Media | MediaPart | TextPart | os.PathLike[str] | BytesLike
 
@@ -44,6 +46,9 @@ class _Conversation:
         extra_body: Merged into every request's JSON.
         max_steps: The most requests in one turn.
         profile: Fields that override what is known of the model.
+        overflow: "upload", "omit" or both: what to do with media that passes a limit. Without it, an error.
+        fallback: The models to move on to after a failure that may pass. Each is a model string, or a mapping
+            of "model" and its own options.
     """
 
     def __init__(
@@ -64,6 +69,8 @@ class _Conversation:
         extra_body: Mapping[str, Any] | None = None,
         max_steps: int = 20,
         profile: Mapping[str, Any] | None = None,
+        overflow: str | Iterable[str] = (),
+        fallback: Fallback | Iterable[Fallback] = (),
     ) -> None:
         self._model = Model(
             model,
@@ -77,6 +84,11 @@ class _Conversation:
             extra_body=extra_body,
             profile=profile,
         )
+        self._fallbacks = fallback_models(
+            fallback, timeout=timeout, max_retries=max_retries, max_tokens=max_tokens, temperature=temperature
+        )
+        self._overflow = Overflow.of(overflow)
+        self._uploads = Uploads()
         if max_steps < 1:
             raise ConfigError("max_steps must be at least 1")
         self._history = tuple(history)
@@ -119,6 +131,7 @@ class _Conversation:
             deep=True
         )
         client._origin.revision = snapshot.revision if id == snapshot.id else None
+        client._uploads = Uploads(snapshot.uploads)
         client._keeper = keeper
         return client
 
@@ -143,7 +156,7 @@ class _Conversation:
             tools=[asdict(tool.spec) for tool in self._tools.values()],
             usage=asdict(self._usage),
             metadata=self._origin.metadata,
-            uploads=self._origin.uploads,
+            uploads=self._uploads.as_json(),
             revision=self._keeper.revision if self._keeper else self._origin.revision,
             created_at=self._origin.created_at,
         )
@@ -175,7 +188,7 @@ class _Conversation:
     def add(self, prompt: str, *media: Attachment) -> None:
         """Adds a message to the history without a request. It goes out with the next turn."""
         message = _message(prompt, media)
-        checked_request(self._model, self._model.prompt(self._system, [*self._history, message]))
+        planned(self._model, self._model.prompt(self._system, [*self._history, message]), self._overflow)
         if self._keeper:
             self._keeper.put(message)
         self._commit(lambda history: (*history, message))
@@ -190,6 +203,7 @@ class _Conversation:
         def without(history: tuple[Message, ...]) -> tuple[Message, ...]:
             if not any(unwanted in message.media for message in history):
                 raise ValueError(f"{unwanted._label()} is not in the history")
+            self._uploads.forget(unwanted)
             return tuple(with_media_replaced(message, note) for message in history)
 
         self._commit(without)
@@ -232,6 +246,9 @@ class _Conversation:
             yield Blocking(partial(self._keeper.put, message))
         turn = Turn(
             model=self._model,
+            fallbacks=self._fallbacks,
+            overflow=self._overflow,
+            uploads=self._uploads,
             system=self._system,
             history=self._history,
             added=[message],

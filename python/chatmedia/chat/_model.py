@@ -1,21 +1,27 @@
 """A model with its address, key and options: where a request goes, and what it may hold."""
 
+import hashlib
+import inspect
+import json
 import os
 import re
 import shutil
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _core
-from ..errors import ChatMediaWarning, ConfigError
+from ..errors import ConfigError
 from ..messages import Message
 from ..providers._catalog import PROVIDERS, WIRES, key_header, parse_model
 from ..providers._profiles import profile_of
 from ..providers._wire import Call, Encoded, Json, Prompt
+from ._warning import warn
+
+Fallback: TypeAlias = str | Mapping[str, Any]
 
 SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
+ACCOUNT_HEADER = re.compile(f"{SECRET_HEADER.pattern}|organization|project|workspace")
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,7 @@ class Model:
         if not self.timeout > 0 or max_retries < 0 or (max_tokens is not None and max_tokens < 1):
             raise ConfigError("timeout and max_tokens must be above zero, and max_retries cannot be negative")
         if temperature is not None and not self.profile.temperature:
-            warnings.warn(
-                f"{self.name} takes no temperature, so it is left out", ChatMediaWarning, stacklevel=3
-            )
+            warn(f"{self.name} takes no temperature, so it is left out")
         self.max_retries = max_retries
         self._max_tokens = max_tokens
         self._temperature = temperature if self.profile.temperature else None
@@ -65,6 +69,13 @@ class Model:
     def _secrets(self) -> list[str]:
         values = [value for name, value in self._headers.items() if SECRET_HEADER.search(name)]
         return [word for value in (self._key, *values) for word in value.split()[-1:]]
+
+    @property
+    def account(self) -> str:
+        """A name for where uploads live, from which the key cannot be read."""
+        headers = sorted(each for each in self._headers.items() if ACCOUNT_HEADER.search(each[0]))
+        facts = json.dumps(["chatmedia account", self.base_url.rstrip("/"), self._key, headers])
+        return f"{self.provider}:{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
 
     def _find_key(self, api_key: str | None) -> str:
         variables = PROVIDERS[self.provider].key_variables
@@ -111,7 +122,7 @@ class Model:
 
     def request(self, prompt: Prompt) -> Request:
         call = self.wire.call(prompt)
-        return Request(call, _core.Body.json(_merged(call.body, self._extra_body), _attachment))
+        return Request(call, json_body(_merged(call.body, self._extra_body)))
 
     def headers(self, own: Mapping[str, str]) -> dict[str, str]:
         headers = {"content-type": "application/json", **own}
@@ -135,6 +146,24 @@ class Model:
         arguments = list(request.call.arguments)
         program = os.path.abspath(program)  # noqa: PTH100
         return _core.Exchange.run(program, arguments, list(environment.items()), request.body, self.timeout)
+
+
+def fallback_models(fallback: Fallback | Iterable[Fallback], **shared: Any) -> list[Model]:
+    """`shared` holds the options that suit any provider. A key or an address is never among them."""
+    known = list(inspect.signature(Model).parameters)
+    models = []
+    for each in [fallback] if isinstance(fallback, str | Mapping) else fallback:
+        options = dict(each) if isinstance(each, Mapping) else {"model": each}
+        if "model" not in options or not options.keys() <= {*known}:
+            raise ConfigError(
+                f"a fallback is a model, or a mapping with a model and any of {', '.join(known[1:])}"
+            )
+        models.append(Model(**shared | options))
+    return models
+
+
+def json_body(tree: Json) -> _core.Body:
+    return _core.Body.json(tree, _attachment)
 
 
 def _attachment(value: object) -> tuple[str, _core.Media]:

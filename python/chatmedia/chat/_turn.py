@@ -1,21 +1,27 @@
 """One turn: requests and tool calls, until the model has answered. Nothing here changes the conversation."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from ..errors import ResponseError
+from ..errors import ConfigError, MediaLimitError, MediaUnsupportedError, ProviderError, ResponseError
+from ..media import Media
 from ..messages import MediaPart, Message, Part, ToolCallPart, ToolResultPart, Usage
 from ..providers._schema import Rewritten
-from ..providers._wire import Reply, arguments_object
-from ._effects import Steps
+from ..providers._wire import FileId, Reply, arguments_object
+from ._effects import Blocking, Steps
 from ._events import ToolCallFinished, ToolCallStarted
 from ._model import Model
-from ._planning import checked_request
+from ._overflow import Overflow
+from ._planning import Plan, planned
 from ._targets import Target
 from ._tools import RunTools, Tool
 from ._transport import exchange, retrying
+from ._uploads import Uploads
+from ._warning import warn
 
 # Gemini writes a long reply in segments of at least 32,768 tokens.
 MAX_SEGMENTS = 64
@@ -24,6 +30,9 @@ MAX_SEGMENTS = 64
 @dataclass(kw_only=True)
 class Turn:
     model: Model
+    fallbacks: Sequence[Model]
+    overflow: Overflow
+    uploads: Uploads
     system: str | None
     history: Sequence[Message]
     added: list[Message]
@@ -34,7 +43,9 @@ class Turn:
     stream: bool
     on_usage: Callable[[Usage], None]
     usage: Usage = field(default_factory=Usage)
-    _shown: bool = False
+    _shown: int = 0
+    """The pieces of the present reply that the caller has been given."""
+    _omitted: Sequence[Media] = ()
     _schema: Rewritten | None = None
 
     def run(self) -> Steps[Any]:
@@ -71,19 +82,44 @@ class Turn:
         self.added.append(Message("tool", results))
 
     def _reply(self) -> Steps[Reply]:
-        parts: list[Part] = []
-        continuation = None
-        for _ in range(MAX_SEGMENTS):
-            reply = yield from self._segment(self.model, continuation)
-            parts += reply.parts
-            if not (continuation := reply.continuation):
-                return Reply(parts, reply.then)
-        raise ResponseError(
-            f"{self.model.name} never ended its reply", reason="cut_off", text=Reply(parts).text
-        )
+        """From the turn's model or, after a failure that may pass, from the next one that can go on."""
+        self._shown = 0
+        plan = yield from self._plan(self.model, self.overflow)
+        failures: list[str] = []
+        while True:
+            try:
+                return (yield from self._reply_to(plan))
+            except ProviderError as error:
+                # Another model cannot take up a sentence that this one has begun.
+                is_begun = self._shown or self.added[-1].role == "assistant"
+                failed, passed_over = self.model, list[str]()
+                following = (
+                    (yield from self._fall_back(passed_over)) if error.retryable and not is_begun else None
+                )
+                if not following:
+                    for note in (*failures, *passed_over):
+                        error.add_note(note)
+                    raise
+                failures.append(f"{failed.name} had failed: {error}")
+                logging.getLogger("chatmedia").warning("Moving on to %s: %s", self.model.name, error)
+                plan = following
 
-    def _segment(self, model: Model, continuation: str | None) -> Steps[Reply]:
-        system, self._schema, self._shown = self.system, None, False
+    def _fall_back(self, passed_over: list[str]) -> Steps[Plan | None]:
+        """Moves to the first fallback that takes all the media; failing that, to one that may omit some."""
+        for overflow in dict.fromkeys([replace(self.overflow, omit=False), self.overflow]):
+            passed_over.clear()
+            for model in self.fallbacks:
+                try:
+                    plan = yield from self._plan(model, overflow)
+                except (ConfigError, MediaLimitError, MediaUnsupportedError) as error:
+                    passed_over.append(f"{model.name} was passed over: {error}")
+                    continue
+                self.model, self.fallbacks = model, [each for each in self.fallbacks if each is not model]
+                return plan
+        return None
+
+    def _plan(self, model: Model, overflow: Overflow) -> Steps[Plan]:
+        system, self._schema = self.system, None
         if self.target and model.profile.structured_output:
             self._schema = Rewritten(self.target.schema, model.wire.dialect)
         elif self.target:
@@ -94,19 +130,42 @@ class Turn:
             tools=[tool.spec for tool in self.tools.values()],
             schema=self._schema and self._schema.schema,
             stream=self.stream,
-            continuation=continuation,
         )
-        request = checked_request(model, prompt)
-        return (
-            yield from retrying(
-                model, lambda: exchange(model, request, self._spend, self._show), lambda: not self._shown
-            )
+        work = partial(planned, model, prompt, overflow)
+        # Uploads go by hash, which can mean reading a large file.
+        plan: Plan = (yield Blocking(work)) if overflow.upload else work()
+        return plan
+
+    def _reply_to(self, plan: Plan) -> Steps[Reply]:
+        if plan.omitted and plan.omitted != self._omitted:
+            self._omitted = plan.omitted
+            names = ", ".join(media._label() for media in plan.omitted)
+            warn(f"left out of the request to {self.model.name}, but kept in the history: {names}")
+        parts: list[Part] = []
+        continuation = None
+        for _ in range(MAX_SEGMENTS):
+            reply = yield from self._segment(plan, continuation)
+            parts += reply.parts
+            if not (continuation := reply.continuation):
+                return Reply(parts, reply.then)
+        raise ResponseError(
+            f"{self.model.name} never ended its reply", reason="cut_off", text=Reply(parts).text
         )
+
+    def _segment(self, plan: Plan, continuation: str | None) -> Steps[Reply]:
+        model, shown_before = self.model, self._shown
+
+        def send(file_ids: Mapping[Media, FileId]) -> Steps[Reply]:
+            request = plan.request(file_ids, continuation)
+            attempt = partial(exchange, model, request, self._spend, self._show)
+            return retrying(model, attempt, lambda: self._shown == shown_before)
+
+        return self.uploads.sending(model, plan.uploaded, send)
 
     def _spend(self, usage: Usage) -> None:
         self.usage += usage
         self.on_usage(usage)
 
     def _show(self) -> bool:
-        self._shown = self.stream
+        self._shown += self.stream
         return self.stream

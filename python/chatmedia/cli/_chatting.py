@@ -28,6 +28,12 @@ from ._output import harmless, say_json
     "-a", "--attach", "files", metavar="FILE", multiple=True, type=PATH, help="An attachment; repeatable."
 )
 @click.option("--schema", metavar="FILE", type=PATH, help="Answer in JSON of the JSON Schema in this file.")
+@click.option(
+    "--overflow",
+    multiple=True,
+    type=click.Choice(["upload", "omit"]),
+    help="What to do with media that passes a limit; repeatable.",
+)
 @base_url_option
 @profile_option
 @store_options

@@ -18,7 +18,7 @@ from ._wire import (
     split_media,
 )
 
-# What Gemini takes in place of a signature, on a call that another provider made.
+# What Gemini takes in place of a signature, on a call that another model made.
 FOREIGN_CALL = "skip_thought_signature_validator"
 RESOLUTIONS = {
     "low": "MEDIA_RESOLUTION_LOW",
@@ -80,7 +80,7 @@ def _contents(message: Message, prompt: Prompt, unnamed: set[str]) -> list[Json]
             )
             parts.append({"functionResponse": response})
         elif isinstance(part, ToolCallPart):
-            if part is first_call and not native:
+            if part is first_call and not signature and native.get("model") != prompt.model:
                 signature = {"thoughtSignature": FOREIGN_CALL}
             function = given(
                 id=None if part.id in unnamed else part.id, name=part.name, args=arguments_object(part)
@@ -170,7 +170,7 @@ class GeminiReader(Reader):
         signature = part.get("thoughtSignature")
         if function := part.get("functionCall"):
             call_id = function.get("id") or f"call_{secrets.token_hex(8)}"
-            native = self.tagged(signature=signature, unnamed=not function.get("id"))
+            native = self.tagged(signature=signature, unnamed=not function.get("id"), model=self.prompt.model)
             return ToolCallPart(call_id, function["name"], function.get("args") or {}, native=native)
         if "text" in part and not part.get("thought"):
             return TextPart(part["text"], native=self.tagged(signature=signature))
