@@ -10,6 +10,7 @@ import chatmedia
 from chatmedia import FileStore
 from fake_account import FakeAccount
 from fake_provider import WIRES, FakeProvider, Wire
+from places import bucket, encrypted_place, place, plain_place, s3_server  # noqa: F401
 
 _SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "AWS_", "CHATMEDIA_")
 

@@ -1,5 +1,6 @@
 """Test data, and the command as a real process."""
 
+import base64
 import os
 import random
 import struct
@@ -38,3 +39,7 @@ def run(
     )
     assert b"Traceback" not in result.stderr, result.stderr.decode(errors="replace")
     return result
+
+
+def b64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
