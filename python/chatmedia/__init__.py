@@ -5,7 +5,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 # Searched in this order, the cheapest to import first.
-_HOMES = ("errors", "media", "store", "reports", "messages", "snapshots", "chat")
+_HOMES = ("errors", "media", "store", "reports", "messages", "snapshots", "chat", "_images")
 
 __all__ = [
     "AsyncChatClient",
@@ -47,11 +47,13 @@ __all__ = [
     "ToolResultPart",
     "Usage",
     "WrongKeyError",
+    "fit",
     "generate_key",
     "sniff",
 ]
 
 if TYPE_CHECKING:
+    from ._images import fit
     from .chat import (
         AsyncChatClient,
         ChatClient,

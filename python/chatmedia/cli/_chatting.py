@@ -27,6 +27,7 @@ from ._output import harmless, say_json
 @click.option(
     "-a", "--attach", "files", metavar="FILE", multiple=True, type=PATH, help="An attachment; repeatable."
 )
+@click.option("--fit", is_flag=True, help="Convert and shrink images until the model takes them.")
 @click.option("--schema", metavar="FILE", type=PATH, help="Answer in JSON of the JSON Schema in this file.")
 @click.option(
     "--overflow",
@@ -44,11 +45,13 @@ def chat(
     id: str | None,
     system: str | None,
     files: tuple[Path, ...],
+    fit: bool,
     schema: Path | None,
     open_store: StoreOpener,
     **options: Any,
 ) -> None:
     """Send PROMPT to a model, print its answer and save the conversation. - reads standard input."""
+    from .._images import fit_together
     from ..chat import ChatClient, TextDelta
 
     if latest and id:
@@ -65,7 +68,7 @@ def chat(
         if not (model := model or os.environ.get("CHATMEDIA_MODEL")):
             raise click.UsageError("a new conversation needs -m MODEL") from None
         client = ChatClient(model, store=store, id=id, **options)
-    media = [Media.from_path(file) for file in files]
+    media = fit_together(files, client) if fit else [Media.from_path(file) for file in files]
     if schema:
         try:
             say_json(client.ask(prompt, read_json(schema), *media))

@@ -1,6 +1,7 @@
 //! Names what is not allowed, so that a refusal can say what a file really is.
 
 const CONVERT_IMAGE: &str = "convert it to PNG or JPEG";
+const FIT_IMAGE: &str = "convert it to PNG or JPEG, as chatmedia.fit() does";
 const CONVERT_AUDIO: &str = "convert it to MP3 or WAV";
 const CONVERT_VIDEO: &str = "convert it to MP4";
 const EXPORT: &str = "export it as a PDF";
@@ -38,9 +39,9 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("text/x-shellscript", "a script", PASTE),
     ("text/x-php", "a PHP script", PASTE),
     ("image/svg+xml", "an SVG drawing", "render it to PNG"),
-    ("image/bmp", "a BMP image", CONVERT_IMAGE),
-    ("image/tiff", "a TIFF image", CONVERT_IMAGE),
-    ("image/avif", "an AVIF image", CONVERT_IMAGE),
+    ("image/bmp", "a BMP image", FIT_IMAGE),
+    ("image/tiff", "a TIFF image", FIT_IMAGE),
+    ("image/avif", "an AVIF image", FIT_IMAGE),
     ("image/jls", "a JPEG-LS image", CONVERT_IMAGE),
     ("image/", "an image of type", CONVERT_IMAGE),
     ("audio/midi", "a MIDI file", CONVERT_AUDIO),
