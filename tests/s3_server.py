@@ -65,6 +65,8 @@ class S3Server:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
             self.client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(100_000))
+            # Reads work only some seconds after writes do.
+            self.client.get_object(Bucket=BUCKET, Key="ready")["Body"].read()
         except (BotoCoreError, ClientError):
             return False
         return True

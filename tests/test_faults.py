@@ -166,3 +166,11 @@ def test_the_power_may_fail_at_any_moment(fresh, key, name, log, scratch):
         assert after_restart(image) in (old, new)
     for image in acknowledged:
         assert after_restart(image) == new
+
+
+def test_the_simulated_power_cut_does_lose_what_was_not_synced(fresh):
+    store, folder = fresh()
+    with closing(Disk(folder)) as disk:
+        store.save(snapshot("new", 0, 3))
+        assert "store/snapshots/new.json" not in dict(disk.image(lambda _: False))
+        assert dict(disk.image(lambda is_directory: is_directory))["store/snapshots/new.json"] == b""

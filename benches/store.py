@@ -1,0 +1,72 @@
+"""Times saving a turn, listing, and putting a large video."""
+
+import os
+import struct
+import subprocess
+from base64 import b64encode
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from zlib import compress, crc32
+
+from chatmedia import ChatClient, FileStore, Media, Snapshot
+from measuring import Cost, in_fresh_process, machine, measure, print_table
+
+
+def image(side: int) -> bytes:
+    def chunk(kind: bytes, body: bytes) -> bytes:
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", crc32(kind + body))
+
+    rows = b"".join(b"\0" + os.urandom(3 * side) for _ in range(side))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", compress(rows, 0)) + chunk(b"IEND", b"")
+
+
+def hundredth_turn(folder: str, durable: str) -> float:
+    """`add` does what a turn does to the store: it writes the attachment, and saves."""
+    store = FileStore(folder, durable=durable == "True")
+    client = ChatClient("openai-compatible:none", base_url="http://127.0.0.1:9/v1", store=store)
+    seconds = []
+    for _ in range(102):
+        media = Media(image(578))
+        seconds.append(measure(lambda media=media: client.add("some words, " * 170, media))[1]["wall"])
+    return median(seconds[97:])
+
+
+def listing(folder: str) -> Cost:
+    infos, cost = measure(lambda: FileStore(folder).list())
+    assert len(infos) == 10_000
+    return cost
+
+
+def putting(folder: str, video: str) -> Cost:
+    return measure(lambda: FileStore(folder, durable=False).put(video))[1]
+
+
+def write_video(path: Path) -> None:
+    """A second of real video, and a gigabyte of noise in a box of its own."""
+    subprocess.run(["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "testsrc=d=1", path], check=True)
+    with path.open("ab") as file:
+        file.write(struct.pack(">I", 10**9 + 8) + b"mdat")
+        file.writelines(os.urandom(10**6) for _ in range(1000))
+
+
+def main() -> None:
+    print(machine())
+    rows = []
+    with TemporaryDirectory(prefix="chatmedia-bench-") as folder:
+        for durable in (False, True):
+            seconds = in_fresh_process(hundredth_turn, f"{folder}/turns-{durable}", durable)
+            rows.append([f"turn 100, 1 MB and 2 KB each, durable={durable}", f"{seconds * 1000:.1f} ms"])
+        store, picture = FileStore(f"{folder}/many", durable=False), b64encode(image(40)).decode()
+        for _ in range(10_000):
+            store.save(Snapshot(messages=[{"role": "user", "content": "some words, " * 1000}, picture]))
+        rows.append(["list 10,000 snapshots", f"{in_fresh_process(listing, store.path)['wall']:.2f} s"])
+        write_video(Path(folder, "video.mp4"))
+        cost = in_fresh_process(putting, f"{folder}/video", f"{folder}/video.mp4")
+        rows.append(["put a 1 GB video", f"{cost['wall']:.1f} s, {cost['peak'] / 1e6:.0f} MB"])
+        print_table(["Job", "Cost"], rows)
+
+
+if __name__ == "__main__":
+    main()
