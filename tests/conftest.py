@@ -12,7 +12,7 @@ from fake_account import FakeAccount
 from fake_provider import WIRES, FakeProvider, Wire
 from places import bucket, encrypted_place, place, plain_place, s3_server  # noqa: F401
 
-_SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "AWS_", "CHATMEDIA_")
+_SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "AWS_", "CHATMEDIA_", "LANGCHAIN_", "LANGSMITH_")
 
 
 @pytest.fixture(autouse=True)

@@ -81,6 +81,8 @@ def python(provider, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, python, provider, tmp_path):
     text, program = page.read_text(), ""
+    # The recipes' requests are other libraries' own.
+    provider.validate = page.name != "recipes.md"
     for block in BLOCK.finditer(text):
         ast.parse(block[2], page.name)
         if not block[1]:
