@@ -14,7 +14,7 @@ class Place:
         self.where, self.options = where, options
 
     def blobs(self):
-        return self.keys("media/")
+        return self.files("media/")
 
     def flip(self, key, at=-1):
         data = bytearray(self.read(key))
@@ -26,7 +26,7 @@ class Folder(Place):
     def open(self, **options):
         return FileStore(self.where, durable=False, **self.options | options)
 
-    def keys(self, prefix=""):
+    def files(self, prefix=""):
         keys = (path.relative_to(self.where).as_posix() for path in self.where.rglob("*") if path.is_file())
         return sorted(key for key in keys if key.startswith(prefix))
 
@@ -49,7 +49,7 @@ class Bucket(Place):
     def open(self, **options):
         return ObjectStore(self.where, **self.options | options)
 
-    def keys(self, prefix=""):
+    def files(self, prefix=""):
         found = self.client.list_objects_v2(Bucket="bucket", Prefix=self.prefix + prefix).get("Contents", [])
         return sorted(
             each["Key"].removeprefix(self.prefix) for each in found if not each["Key"].endswith("/")

@@ -28,7 +28,7 @@ def test_nothing_of_the_content_is_inside_the_store(encrypted_place):
     store, seen = place.open(), {}
 
     def look():
-        seen.update({key: place.read(key) for key in place.keys("tmp/")})
+        seen.update({key: place.read(key) for key in place.files("tmp/")})
 
     class Watched(io.BytesIO):
         def read(self, size):
@@ -40,7 +40,7 @@ def test_nothing_of_the_content_is_inside_the_store(encrypted_place):
     store.save(Snapshot(id="chat", provider="anthropic", messages=[message]))
     store.pack_file(Watched(f"{b64(small)} {b64(large)}".encode()), io.BytesIO(), pin="diary.jsonl")
     assert seen
-    seen |= {key: place.read(key) for key in place.keys()}
+    seen |= {key: place.read(key) for key in place.files()}
     everything = b"".join(key.encode() + data for key, data in seen.items())
     hashes = [hashlib.sha256(data) for data in (small, large, b"diary.jsonl")]
     secrets = [
@@ -55,7 +55,7 @@ def test_nothing_of_the_content_is_inside_the_store(encrypted_place):
     ]
     secrets += [form for each in hashes for form in (each.digest()[:16], each.hexdigest()[:32].encode())]
     assert [secret for secret in secrets if secret in everything] == []
-    assert not any("." in key for key in [*place.blobs(), *place.keys("pins/")])
+    assert not any("." in key for key in [*place.blobs(), *place.files("pins/")])
     assert KEY.hex() not in repr(store)
 
 
@@ -128,7 +128,7 @@ def test_swapped_files_are_detected(encrypted_place, folder):
     for seed in range(2):
         store.save(Snapshot(id=f"chat{seed}", messages=[b64(png(seed))]))
         store.pack(b64(png(seed)).encode(), pin=f"pin{seed}")
-    one, other = place.keys(folder)
+    one, other = place.files(folder)
     contents = place.read(one), place.read(other)
     place.write(one, contents[1])
     place.write(other, contents[0])

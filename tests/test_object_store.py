@@ -23,7 +23,7 @@ def test_a_copy_opens_on_the_other_back_end(bucket, tmp_path, key, upwards):
     source, target = (Folder(tmp_path / "store"), bucket)[:: 1 if upwards else -1]
     source.open(key=key).save(Snapshot(id="a+b=c@d", messages=[b64(png())], media=[Media(png(1))]))
     packed = source.open(key=key).pack(b64(png(2)).encode())
-    for name in source.keys():  # noqa: SIM118
+    for name in source.files():
         target.write(name, source.read(name))
     store = target.open(key=key)
     assert store.prune(grace=NOW).kept == 3
@@ -60,7 +60,7 @@ def test_a_lease_holds_the_other_side_up_until_it_ends(bucket, kind):
             waiting.result(0.7)
         bucket.remove(f"locks/{kind}-0-600")
         waiting.result(60)
-    assert bucket.keys("locks/") == []
+    assert bucket.files("locks/") == []
 
 
 def test_a_dead_writers_lease_runs_out_and_prune_clears_its_files(bucket):
@@ -71,18 +71,18 @@ def test_a_dead_writers_lease_runs_out_and_prune_clears_its_files(bucket):
     bucket.write("locks/step-0-1", b"")
     report = store.prune(grace=NOW)
     assert (report.removed, report.leftovers) == (1, 3)
-    assert bucket.keys() == ["store.json"]
+    assert bucket.files() == ["store.json"]
 
 
 def test_ctrl_c_ends_a_wait_and_releases_the_lease(bucket):
     bucket.open()
     bucket.write("locks/step-0-600", b"")
     process = subprocess.Popen([sys.executable, "-m", "chatmedia", "prune", "--store", bucket.where])
-    while not bucket.keys("locks/prune") and process.poll() is None:
+    while not bucket.files("locks/prune") and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)
     assert process.wait(20) == 1
-    assert bucket.keys("locks/") == ["locks/step-0-600"]
+    assert bucket.files("locks/") == ["locks/step-0-600"]
 
 
 def test_mistakes_are_named_and_secrets_are_not(bucket):

@@ -325,4 +325,4 @@ def test_pack_and_pickle_work_in_every_place(place, tmp_path):
     assert store.pack_file(tmp_path / "log", tmp_path / "packed").blobs == len(place.blobs()) == 41
     store.unpack_file(tmp_path / "packed", tmp_path / "back")
     assert (tmp_path / "back").read_bytes() == text
-    assert place.keys("tmp/") == []
+    assert place.files("tmp/") == []

@@ -30,9 +30,9 @@ def test_a_shared_blob_goes_only_after_its_last_chat(place):
     store.save(Snapshot(id="other", messages=[b64(png(0))]))
     store.delete("one")
     assert store.prune().too_young == 1
-    before = place.keys()
+    before = place.files()
     dry = store.prune(grace=NOW, dry_run=True)
-    assert place.keys() == before
+    assert place.files() == before
     report = store.prune(grace=NOW)
     assert (report.removed, report.kept) == (dry.removed, dry.kept) == (1, 1)
     assert report.bytes_freed >= len(png(1))
@@ -76,7 +76,7 @@ def test_an_unreadable_root_stops_prune(place, folder):
     store.save(chat("one", 0))
     store.pack(payload(1))
     store.put(png(2))
-    [root] = place.keys(folder)
+    [root] = place.files(folder)
     place.flip(root, -20)
     with pytest.raises(StoreError, match=f"nothing was pruned.*{root}"):
         store.prune(grace=NOW)

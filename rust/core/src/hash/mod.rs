@@ -1,10 +1,19 @@
 //! The hashes that name blobs.
 
+mod engine;
+#[cfg(target_arch = "x86_64")]
+mod lanes;
+#[cfg(target_arch = "x86_64")]
+mod wide;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
 use std::fmt;
 use std::str::FromStr;
 
+pub use engine::Engine;
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::Digest as _;
 
 use crate::Error;
 
@@ -25,7 +34,7 @@ impl Algorithm {
 
     pub fn hasher(self) -> Hasher {
         match self {
-            Self::Sha256 => Hasher::Sha256(sha2::Sha256::new()),
+            Self::Sha256 => Hasher::Sha256(Context::new(&SHA256)),
             Self::Blake3 => Hasher::Blake3(Box::default()),
         }
     }
@@ -38,7 +47,15 @@ impl Algorithm {
 
     /// The pipeline hands over whole batches, so that a hash can work on several blobs at once.
     pub fn hash_many(self, blobs: &[&[u8]]) -> Vec<Digest> {
-        blobs.iter().map(|blob| self.hash(blob)).collect()
+        match self {
+            Self::Sha256 => (Engine::chosen().hash_all)(blobs),
+            Self::Blake3 => blobs.iter().map(|blob| self.hash(blob)).collect(),
+        }
+    }
+
+    /// How many blobs it takes to keep [`Self::hash_many`] busy.
+    pub fn lanes(self) -> usize {
+        if self == Self::Sha256 { Engine::chosen().lanes } else { 1 }
     }
 }
 
@@ -55,7 +72,7 @@ impl FromStr for Algorithm {
 
 #[derive(Clone)]
 pub enum Hasher {
-    Sha256(sha2::Sha256),
+    Sha256(Context),
     Blake3(Box<blake3::Hasher>),
 }
 
@@ -69,7 +86,7 @@ impl Hasher {
 
     pub fn finish(self) -> Digest {
         match self {
-            Self::Sha256(state) => Digest(state.finalize().into()),
+            Self::Sha256(state) => Digest(bytemuck::pod_read_unaligned(state.finish().as_ref())),
             Self::Blake3(state) => Digest(state.finalize().into()),
         }
     }

@@ -1,0 +1,83 @@
+//! Chooses how this CPU computes many SHA-256 hashes at once.
+
+use std::sync::LazyLock;
+
+use super::{Algorithm, Digest};
+
+/// Can be had only for a CPU that runs it.
+#[derive(Clone, Copy)]
+pub struct Engine {
+    pub name: &'static str,
+    pub lanes: usize,
+    pub hash_all: fn(&[&[u8]]) -> Vec<Digest>,
+}
+
+impl Engine {
+    /// The fastest first.
+    fn available() -> Vec<Self> {
+        let mut engines = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! offer {
+                ($name:literal, $kernel:ident, $lanes:literal, $fewest:literal, $($feature:tt),*) => {
+                    if $(is_x86_feature_detected!($feature))&&* {
+                        // SAFETY: these are the features that the kernel is compiled for, and the CPU has them.
+                        #[allow(unsafe_code)]
+                        let hash_all = |blobs: &[&[u8]]| {
+                            super::lanes::hash_all(blobs, $fewest, |states, blocks| unsafe { super::x86::$kernel(states, blocks) })
+                        };
+                        engines.push(Self { name: $name, lanes: $lanes, hash_all });
+                    }
+                };
+            }
+            offer!("sha-ni", sha_ni, 2, 2, "sha", "sse4.1");
+            offer!("avx512", avx512, 16, 2, "avx512f", "avx512bw");
+            offer!("avx2", avx2, 8, 3, "avx2");
+        }
+        let hash_all = |blobs: &[&[u8]]| blobs.iter().map(|blob| Algorithm::Sha256.hash(blob)).collect();
+        engines.extend([Self { name: "single", lanes: 1, hash_all }]);
+        engines
+    }
+
+    /// `CHATMEDIA_SHA256` can name another that the CPU has.
+    pub fn chosen() -> Self {
+        static CHOSEN: LazyLock<Engine> = LazyLock::new(|| {
+            let (engines, wanted) = (Engine::available(), std::env::var("CHATMEDIA_SHA256").unwrap_or_default());
+            *engines.iter().find(|engine| engine.name == wanted).unwrap_or(&engines[0])
+        });
+        *CHOSEN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sha2::Digest as _;
+
+    use super::*;
+
+    #[test]
+    fn every_engine_agrees_with_sha2_around_block_edges_and_on_any_mix_of_lengths() {
+        let mut engines = Engine::available();
+        // The code of the widest kernel, on a CPU that may not have its instructions.
+        #[cfg(target_arch = "x86_64")]
+        engines.push(Engine {
+            name: "16 lanes",
+            lanes: 16,
+            hash_all: |blobs| crate::hash::lanes::hash_all::<16>(blobs, 2, crate::hash::wide::compress),
+        });
+        let mut rng = fastrand::Rng::with_seed(1);
+        let noise: Vec<u8> = (0..20_000).map(|_| rng.u8(..)).collect();
+        let mut batches: Vec<Vec<usize>> = vec![(0..=520).collect()];
+        batches.extend((0..=200).map(|len| vec![len; 17]));
+        for count in 0..70 {
+            batches.push((0..count).map(|_| rng.usize(..15_000) >> rng.usize(..8)).collect());
+        }
+        for lens in batches {
+            let blobs: Vec<_> = lens.iter().map(|len| &noise[rng.usize(..5000)..][..*len]).collect();
+            let expected: Vec<_> = blobs.iter().map(|blob| Digest(sha2::Sha256::digest(blob).into())).collect();
+            for engine in &engines {
+                assert_eq!((engine.hash_all)(&blobs), expected, "{} on {lens:?}", engine.name);
+            }
+        }
+    }
+}
