@@ -117,9 +117,10 @@ def test_only_the_caller_declares_a_type(site):
         fetched(site, Raw(png(), "image/png"), "audio/wav")
 
 
-def test_an_endless_file_is_cut_off(site):
-    with pytest.raises(MediaLimitError, match="over 100 MB"):
-        fetched(site, Raw(itertools.repeat(bytes(1 << 20))))
+def test_a_large_file_is_cut_off_or_refused_by_its_length(site):
+    for reply in (Raw(itertools.repeat(bytes(1 << 20))), Raw(headers={"content-length": "100000001"})):
+        with pytest.raises(MediaLimitError, match="over 100 MB"):
+            fetched(site, reply)
 
 
 @pytest.mark.parametrize("reply", [Hang(), Raw([png()[:99]], then="hang")])
