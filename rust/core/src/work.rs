@@ -190,7 +190,7 @@ pub(crate) fn batches<T>(
     for item in items {
         let added = size(&item);
         match all.last_mut() {
-            Some(batch) if batch.len() < max_count && bytes + added <= max_bytes => {
+            Some(batch) if batch.len() < max_count && added.saturating_add(bytes) <= max_bytes => {
                 bytes += added;
                 batch.push(item);
             }

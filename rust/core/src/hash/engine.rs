@@ -42,7 +42,8 @@ impl Engine {
     /// `CHATMEDIA_SHA256` can name another that the CPU has.
     pub fn chosen() -> Self {
         static CHOSEN: LazyLock<Engine> = LazyLock::new(|| {
-            let (engines, wanted) = (Engine::available(), std::env::var("CHATMEDIA_SHA256").unwrap_or_default());
+            let (engines, wanted) =
+                (Engine::available(), std::env::var("CHATMEDIA_SHA256").unwrap_or_default());
             *engines.iter().find(|engine| engine.name == wanted).unwrap_or(&engines[0])
         });
         *CHOSEN
@@ -74,7 +75,8 @@ mod tests {
         }
         for lens in batches {
             let blobs: Vec<_> = lens.iter().map(|len| &noise[rng.usize(..5000)..][..*len]).collect();
-            let expected: Vec<_> = blobs.iter().map(|blob| Digest(sha2::Sha256::digest(blob).into())).collect();
+            let expected: Vec<_> =
+                blobs.iter().map(|blob| Digest(sha2::Sha256::digest(blob).into())).collect();
             for engine in &engines {
                 assert_eq!((engine.hash_all)(&blobs), expected, "{} on {lens:?}", engine.name);
             }

@@ -62,7 +62,11 @@ impl<'a> Lane<'a> {
 
 /// `compress` gets equally many blocks for each lane. With fewer than `fewest` lanes busy it does not pay,
 /// and the blobs are finished one at a time.
-pub fn hash_all<const N: usize>(blobs: &[&[u8]], fewest: usize, compress: impl Fn(&mut [State; N], [&[Block]; N])) -> Vec<Digest> {
+pub fn hash_all<const N: usize>(
+    blobs: &[&[u8]],
+    fewest: usize,
+    compress: impl Fn(&mut [State; N], [&[Block]; N]),
+) -> Vec<Digest> {
     let mut digests = vec![Digest([0; 32]); blobs.len()];
     // Taken from the end, the longest first, so that the lanes run out at about the same time.
     let mut waiting: Vec<usize> = (0..blobs.len()).collect();
@@ -88,10 +92,17 @@ pub fn hash_all<const N: usize>(blobs: &[&[u8]], fewest: usize, compress: impl F
         if busy.count() >= fewest {
             let count = shortest.len();
             // An idle lane repeats another's work.
-            compress(&mut states, lanes.each_ref().map(|lane| lane.as_ref().map_or(shortest, |lane| &lane.next_blocks()[..count])));
+            compress(
+                &mut states,
+                lanes
+                    .each_ref()
+                    .map(|lane| lane.as_ref().map_or(shortest, |lane| &lane.next_blocks()[..count])),
+            );
             lanes.iter_mut().flatten().for_each(|lane| lane.advance(count));
         } else {
-            for (lane, state) in lanes.iter_mut().zip(&mut states).filter_map(|(lane, state)| Some((lane.as_mut()?, state))) {
+            for (lane, state) in
+                lanes.iter_mut().zip(&mut states).filter_map(|(lane, state)| Some((lane.as_mut()?, state)))
+            {
                 sha2::block_api::compress256(state, lane.next_blocks());
                 lane.advance(lane.next_blocks().len());
             }

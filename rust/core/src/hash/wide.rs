@@ -49,27 +49,32 @@ macro_rules! sixteen_times {
 fn extend<const N: usize>(words: &mut [[u32; N]; 16]) {
     for lane in 0..N {
         sixteen_times!(|at| {
-                let (early, late) = (words[(at + 1) % 16][lane], words[(at + 14) % 16][lane]);
-                words[at][lane] = words[at][lane]
-                    .wrapping_add(early.rotate_right(7) ^ early.rotate_right(18) ^ (early >> 3))
-                    .wrapping_add(words[(at + 9) % 16][lane])
-                    .wrapping_add(late.rotate_right(17) ^ late.rotate_right(19) ^ (late >> 10));
+            let (early, late) = (words[(at + 1) % 16][lane], words[(at + 14) % 16][lane]);
+            words[at][lane] = words[at][lane]
+                .wrapping_add(early.rotate_right(7) ^ early.rotate_right(18) ^ (early >> 3))
+                .wrapping_add(words[(at + 9) % 16][lane])
+                .wrapping_add(late.rotate_right(17) ^ late.rotate_right(19) ^ (late >> 10));
         });
     }
 }
 
 #[inline(always)]
 #[allow(clippy::many_single_char_names)]
-fn sixteen_rounds<const N: usize>(working: &mut [[u32; N]; 8], words: &[[u32; N]; 16], constants: &[u32; 16]) {
+fn sixteen_rounds<const N: usize>(
+    working: &mut [[u32; N]; 8],
+    words: &[[u32; N]; 16],
+    constants: &[u32; 16],
+) {
     for lane in 0..N {
         let mut state: State = from_fn(|word| working[word][lane]);
         sixteen_times!(|at| {
-                let [a, b, c, d, e, f, g, h] = state;
-                let first = (h.wrapping_add(constants[at]).wrapping_add(words[at][lane]))
-                    .wrapping_add(g ^ (e & (f ^ g)))
-                    .wrapping_add(e.rotate_right(6) ^ e.rotate_right(11) ^ e.rotate_right(25));
-                let second = (a.rotate_right(2) ^ a.rotate_right(13) ^ a.rotate_right(22)).wrapping_add(b ^ ((a ^ b) & (b ^ c)));
-                state = [first.wrapping_add(second), a, b, c, d.wrapping_add(first), e, f, g];
+            let [a, b, c, d, e, f, g, h] = state;
+            let first = (h.wrapping_add(constants[at]).wrapping_add(words[at][lane]))
+                .wrapping_add(g ^ (e & (f ^ g)))
+                .wrapping_add(e.rotate_right(6) ^ e.rotate_right(11) ^ e.rotate_right(25));
+            let second = (a.rotate_right(2) ^ a.rotate_right(13) ^ a.rotate_right(22))
+                .wrapping_add(b ^ ((a ^ b) & (b ^ c)));
+            state = [first.wrapping_add(second), a, b, c, d.wrapping_add(first), e, f, g];
         });
         for word in 0..8 {
             working[word][lane] = state[word];

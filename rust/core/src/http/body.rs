@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base64_simd::STANDARD;
+use base64_turbo::STANDARD;
 use bytes::Bytes;
 
 use crate::Result;
@@ -59,7 +59,7 @@ impl Frames {
                 && let Piece::Media { media, as_base64 } = &**piece
                 && let Some(chunk) = reading(media, || chunks.next_chunk(CHUNK))?
             {
-                let frame: Vec<u8> = if *as_base64 { STANDARD.encode_type(chunk) } else { chunk.to_vec() };
+                let frame: Vec<u8> = if *as_base64 { STANDARD.encode(chunk).into() } else { chunk.to_vec() };
                 return Ok(Some(frame.into()));
             }
             self.open = None;

@@ -1,5 +1,11 @@
 //! Reads base64 that a person hands over: bare or in a data URI, in any spelling.
 
+use base64::Engine;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
+
+const FORGIVING: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
+
 /// The bytes, and the type that a data URI declares. The error is a clause about the text.
 pub fn decode(text: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
@@ -10,12 +16,12 @@ pub fn decode(text: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     let opening = text.iter().take_while(is_opening).count();
     let text = if quoted && is_data_uri(&text[opening..]) { &text[opening..] } else { text };
     let (declared, payload) = split_data_uri(text)?;
-    let bytes = base64_simd::STANDARD.decode_to_vec(payload).or_else(|_| {
+    let bytes = base64_turbo::STANDARD.decode(payload).or_else(|_| {
         let plain = respelled(payload, quoted).map_err(|at| {
             let at = text.len() - payload.len() + at;
             format!("is not base64: it has '{}' at position {at}", text[at].escape_ascii())
         })?;
-        base64_simd::forgiving_decode_to_vec(&plain).map_err(|_| "is not base64: it is cut short".to_string())
+        FORGIVING.decode(&plain).map_err(|_| "is not base64: it is cut short".to_string())
     })?;
     Ok((bytes, declared))
 }

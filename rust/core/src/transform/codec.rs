@@ -1,15 +1,16 @@
 //! Turns spelled base64 into bytes, and bytes into the same spelling.
 
-use base64_simd::{AsOut, Base64, STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
+use base64_turbo::{Engine, STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
 
+use super::front;
 use super::spelling::{ESCAPABLE, Spelling};
 use crate::{Error, Result};
 
 /// Characters handled at a time: the text and its bytes stay in the CPU's cache.
-const CHUNK_CHARS: usize = 256 << 10;
+const CHUNK_CHARS: usize = 128 << 10;
 pub const CHUNK_BYTES: usize = CHUNK_CHARS / 4 * 3;
 
-fn engine(url_safe: bool, unpadded: bool) -> &'static Base64 {
+fn engine(url_safe: bool, unpadded: bool) -> &'static Engine {
     match (url_safe, unpadded) {
         (false, false) => &STANDARD,
         (false, true) => &STANDARD_NO_PAD,
@@ -30,10 +31,15 @@ impl<'a> Decoder<'a> {
         Self { text, spelling, chars: Vec::new() }
     }
 
-    /// Appends the next chunk to `out`. Returns `false` when there was none.
-    pub fn next_chunk(&mut self, out: &mut Vec<u8>) -> Result<bool> {
+    /// The room that the rest takes at most.
+    pub fn room(&self) -> usize {
+        STANDARD.decoded_len_estimate(self.text.len())
+    }
+
+    /// Writes the next chunk to the front of `out`, and returns its length.
+    pub fn next_chunk(&mut self, out: &mut [u8]) -> Result<Option<usize>> {
         if self.text.is_empty() {
-            return Ok(false);
+            return Ok(None);
         }
         let chars = if self.spelling.is_plain() {
             let chunk;
@@ -43,10 +49,9 @@ impl<'a> Decoder<'a> {
             self.strip_spelling();
             &self.chars
         };
-        engine(self.spelling.url_safe, true).decode_append(chars, out).map_err(|_| {
+        engine(self.spelling.url_safe, true).decode_slice(chars, out).map(Some).map_err(|_| {
             Error::Store("a payload that was scanned does not decode; please report this".into())
-        })?;
-        Ok(true)
+        })
     }
 
     fn strip_spelling(&mut self) {
@@ -95,8 +100,7 @@ impl<'a> Encoder<'a> {
         let engine = engine(self.spelling.url_safe, self.spelling.unpadded);
         for chunk in bytes.chunks(CHUNK_BYTES) {
             if self.spelling.is_plain() {
-                let front = out.split_off_mut(..engine.encoded_length(chunk.len()))?;
-                let _ = engine.encode(chunk, front.as_out());
+                engine.encode_slice(chunk, out.split_off_mut(..engine.encoded_len(chunk.len()))?).ok()?;
             } else {
                 let text = self.encode(chunk);
                 out.split_off_mut(..text.len())?.copy_from_slice(text);
@@ -106,13 +110,14 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn encode(&mut self, chunk: &[u8]) -> &[u8] {
-        self.chars.clear();
-        engine(self.spelling.url_safe, self.spelling.unpadded).encode_append(chunk, &mut self.chars);
+        let engine = engine(self.spelling.url_safe, self.spelling.unpadded);
+        let chars = front(&mut self.chars, engine.encoded_len(chunk.len()));
+        engine.encode_slice(chunk, chars).expect("the room is that of the text");
         if self.spelling.is_plain() {
-            return &self.chars;
+            return chars;
         }
         self.spelled.clear();
-        let mut rest = &self.chars[..];
+        let mut rest = &*chars;
         while !rest.is_empty() {
             let mut len = rest.len();
             if let Some(wrap) = &self.spelling.wrap {
@@ -144,4 +149,33 @@ fn append_escaped(line: &[u8], spelling: &Spelling, out: &mut Vec<u8>) {
         }
     }
     out.extend_from_slice(&line[copied..]);
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine as _;
+    use base64::engine::general_purpose as plain;
+
+    use super::*;
+
+    #[test]
+    fn the_fast_codec_agrees_with_a_plain_one_at_every_length() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let noise: Vec<u8> = (0..3 * CHUNK_BYTES).map(|_| rng.u8(..)).collect();
+        let references = [plain::STANDARD, plain::STANDARD_NO_PAD, plain::URL_SAFE, plain::URL_SAFE_NO_PAD];
+        for (index, reference) in references.iter().enumerate() {
+            let spelling = Spelling { url_safe: index >= 2, unpadded: index % 2 == 1, ..Spelling::default() };
+            for len in (0..1200).chain(CHUNK_BYTES - 4..CHUNK_BYTES + 4) {
+                let bytes = &noise[rng.usize(..CHUNK_BYTES)..][..len];
+                let text = reference.encode(bytes);
+                assert_eq!(Encoder::new(&spelling).encode(bytes), text.as_bytes());
+                let mut decoder = Decoder::new(text.as_bytes(), &spelling);
+                let (mut out, mut filled) = (vec![0; decoder.room()], 0);
+                while let Some(len) = decoder.next_chunk(&mut out[filled..]).unwrap() {
+                    filled += len;
+                }
+                assert_eq!(&out[..filled], bytes);
+            }
+        }
+    }
 }

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
-use super::ingest::{BATCH_COUNT, batch_bytes};
+use super::batching::{hash_batches, jobs};
+use super::front;
 use super::pack::{DEFAULT_MIN_SIZE, Packer};
 use super::pointer::{END, PREFIX, PREFIXES, Pointer};
-use super::stream::front;
 use super::unpack::Unpacked;
 use crate::Result;
 use crate::hash::Digest;
 use crate::store::{Commit, Store};
-use crate::work::{Work, batches};
+use crate::work::Work;
 
 /// Room for the start of a data URI.
 const LONGEST_LEAD: usize = 256;
@@ -89,8 +89,9 @@ impl<'a> Split<'a> {
         convert: impl Fn(&[&[u8]]) -> Vec<T> + Sync,
     ) -> Result<Vec<T>> {
         let total = self.distinct.iter().fold(0, |total, (_, len)| len.saturating_add(total));
-        let batches = batches(&self.distinct, BATCH_COUNT, batch_bytes(total, work), |(_, len)| *len);
-        let converted = work.map(batches, total, |buffer: &mut Vec<u8>, batch| {
+        let jobs = jobs(self.distinct.iter().collect(), store.algorithm().lanes(), work, |(_, len)| *len);
+        let batches = jobs.into_iter().flat_map(|job| hash_batches(store, job, |(_, len)| *len));
+        let converted = work.map(batches.collect(), total, |buffer: &mut Vec<u8>, batch| {
             let (text, alone) =
                 (batch.iter().map(|(packed, _)| *packed).collect::<Vec<_>>().join(&b'"'), work.alone());
             let plan = Unpacked::plan(store, &text, 0, &alone)?;

@@ -4,6 +4,7 @@
 //! `pack` (the text around them). `unpack` plans the way back and `render` fills it in.
 
 mod alphabet;
+mod batching;
 mod codec;
 mod document;
 mod files;
@@ -34,6 +35,14 @@ fn take_front<'a>(out: &mut &'a mut [u8], len: usize) -> &'a mut [u8] {
     let (front, rest) = std::mem::take(out).split_at_mut(len);
     *out = rest;
     front
+}
+
+/// The first `len` bytes of a buffer that is reused, and so only ever zeroed as it grows.
+fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    if buffer.len() < len {
+        buffer.resize(len, 0);
+    }
+    &mut buffer[..len]
 }
 
 #[cfg(test)]

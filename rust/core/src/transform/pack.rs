@@ -190,9 +190,8 @@ impl<'a> Packer<'a> {
     ) -> Result<(Piece<'t>, usize)> {
         let text = scanner.text;
         let mut piece = Piece { text, ..Piece::default() };
-        let reached = scanner.scan(range.clone(), self.work, |place, spelling| {
-            piece.payloads.push((place.clone(), distinct.index_of(&text[place], spelling)));
-        })?;
+        let reached = scanner
+            .scan(range.clone(), distinct, self.work, |place, index| piece.payloads.push((place, index)))?;
         piece.range = emit..reached;
         if range.end == text.len() && !scanner.last {
             let tail = &text[piece.payloads.last().map_or(emit, |(place, _)| place.end)..reached];

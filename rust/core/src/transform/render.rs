@@ -1,14 +1,14 @@
 //! Reads blobs, verifies them and writes their base64 into place.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::{Entry, HashMap};
 
+use super::batching::{LARGEST_IN_BATCH, hash_batches, jobs};
 use super::codec::{CHUNK_BYTES, Encoder};
-use super::ingest::{BATCH_BYTES, BATCH_COUNT, batch_bytes};
 use super::pointer::{self, Pointer};
 use super::take_front;
 use super::unpack::{Located, Segment, Unpacked};
 use crate::store::{Blob, Store};
-use crate::work::{Work, batches};
+use crate::work::Work;
 use crate::{Error, Result};
 
 /// Finds a pointer's blob and measures its text, by the blob and not by what the pointer claims.
@@ -42,70 +42,70 @@ pub fn stream(
     Ok(())
 }
 
-enum Job<'a> {
-    Texts(Vec<(&'a [u8], &'a mut [u8])>),
-    /// Each payload with every place where it goes.
-    Payloads(Vec<(&'a Pointer, Vec<&'a mut [u8]>)>),
+enum Source<'a> {
+    Packed(&'a [u8]),
+    /// The first place of this payload.
+    Repeat(usize),
 }
 
 /// Fills `out` with the given segments. A repeated payload is read once and then copied.
 pub fn render(plan: &Unpacked, segments: &[Segment], mut out: &mut [u8], work: &Work) -> Result<()> {
-    let size = out.len();
-    let mut texts = Vec::new();
-    let mut places: BTreeMap<usize, Vec<&mut [u8]>> = BTreeMap::new();
+    let (mut firsts, mut copies, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
     for segment in segments {
         let place = take_front(&mut out, plan.len_of(segment) as usize);
         match segment {
-            Segment::Text(range, _) => texts.push((&plan.text[range.clone()], place)),
-            Segment::Payload(index) => places.entry(*index).or_default().push(place),
+            Segment::Text(range, _) => copies.push((Source::Packed(&plan.text[range.clone()]), place)),
+            Segment::Payload(index) => match seen.entry(*index) {
+                Entry::Occupied(first) => copies.push((Source::Repeat(*first.get()), place)),
+                Entry::Vacant(first) => {
+                    first.insert(firsts.len());
+                    firsts.push((&plan.payloads[*index].pointer, place));
+                }
+            },
         }
     }
-    let payloads = places.into_iter().map(|(index, places)| (&plan.payloads[index].pointer, places));
-    let batch = batch_bytes(size, work);
-    let payloads = batches(payloads, BATCH_COUNT, batch, |(_, places)| places.len() * places[0].len());
-    // Text goes last: by then the payloads around it have touched the pages, each thread its own.
-    let texts = batches(texts, usize::MAX, batch, |(text, _)| text.len());
-    let jobs = payloads.into_iter().map(Job::Payloads).chain(texts.into_iter().map(Job::Texts));
-    work.map(jobs.collect(), size, |buffer: &mut Vec<u8>, job| match job {
-        Job::Texts(texts) => {
-            for (text, place) in texts {
-                pointer::copy_unescaping(text, place);
+    // Both passes give each thread long stretches, which it fills while their new pages are in its cache.
+    let bytes = firsts.iter().map(|(_, place)| place.len()).sum();
+    let payloads =
+        jobs(firsts.iter_mut().collect(), plan.store.algorithm().lanes(), work, |(_, place)| place.len());
+    work.map(payloads, bytes, |buffer: &mut Vec<u8>, job| {
+        hash_batches(plan.store, job, |(_, place)| place.len())
+            .into_iter()
+            .try_for_each(|batch| render_payloads(plan.store, batch, buffer, work))
+    })?;
+    let bytes = copies.iter().map(|(_, place)| place.len()).sum();
+    work.map(jobs(copies, 1, work, |(_, place)| place.len()), bytes, |(): &mut (), job| {
+        for (source, place) in job {
+            match source {
+                Source::Packed(text) => pointer::copy_unescaping(text, place),
+                Source::Repeat(first) => place.copy_from_slice(firsts[first].1),
             }
-            Ok(())
         }
-        Job::Payloads(payloads) => render_payloads(plan.store, payloads, buffer, work),
+        Ok(())
     })?;
     Ok(())
 }
 
 fn render_payloads(
     store: &Store,
-    mut payloads: Vec<(&Pointer, Vec<&mut [u8]>)>,
+    mut batch: Vec<&mut (&Pointer, &mut [u8])>,
     buffer: &mut Vec<u8>,
     work: &Work,
 ) -> Result<()> {
     // The length was measured on a verified read, so a blob that verifies again must fit.
     let misfit = || Error::Store("a payload's length changed while unpacking; please report this".into());
-    match &mut payloads[..] {
-        [(pointer, places)] if pointer.blob.size > BATCH_BYTES as u64 => {
-            let mut rest = &mut *places[0];
-            stream(store, pointer, work, |text| {
-                rest.split_off_mut(..text.len()).ok_or_else(misfit)?.copy_from_slice(text);
-                Ok(())
-            })?;
-        }
-        batch => {
-            let blobs: Vec<Blob> = batch.iter().map(|(pointer, _)| pointer.blob).collect();
-            for ((pointer, places), content) in batch.iter_mut().zip(store.read_blobs(&blobs, buffer)?) {
-                Encoder::new(&pointer.spelling).encode_into(content, places[0]).ok_or_else(misfit)?;
-            }
-        }
+    if let [(pointer, place)] = &mut batch[..]
+        && place.len() > LARGEST_IN_BATCH
+    {
+        let mut rest = &mut **place;
+        return stream(store, pointer, work, |text| {
+            rest.split_off_mut(..text.len()).ok_or_else(misfit)?.copy_from_slice(text);
+            Ok(())
+        });
     }
-    for (first, repeats) in payloads.iter_mut().filter_map(|(_, places)| places.split_first_mut()) {
-        for repeat in repeats {
-            repeat.copy_from_slice(first);
-            work.check()?;
-        }
+    let blobs: Vec<Blob> = batch.iter().map(|(pointer, _)| pointer.blob).collect();
+    for ((pointer, place), content) in batch.into_iter().zip(store.read_blobs(&blobs, buffer)?) {
+        Encoder::new(&pointer.spelling).encode_into(content, place).ok_or_else(misfit)?;
     }
-    Ok(())
+    work.check()
 }

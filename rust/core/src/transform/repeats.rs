@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 
 use parking_lot::Mutex;
 
@@ -13,6 +14,10 @@ use super::spelling::Spelling;
 
 /// Payloads that differ only outside the sample must not each be compared with all the others.
 const MAX_CANDIDATES: usize = 4;
+/// Screenshots may begin alike. Each that does costs a glance at one byte.
+const MAX_ALIKE: usize = 64;
+/// Past the header that files of one camera or program share.
+const START: Range<usize> = CACHE_FROM - 32..CACHE_FROM;
 const CACHE_BYTES: usize = 48 << 20;
 /// Smaller payloads are as cheap to hash again as to keep.
 const CACHE_FROM: usize = 16 << 10;
@@ -40,11 +45,28 @@ pub struct Distinct<'a>(Mutex<Table<'a>>);
 struct Table<'a> {
     payloads: Vec<Payload<'a>>,
     by_sample: HashMap<u64, Vec<usize>>,
+    /// Those that are sure to be found again as they are, wherever a quote follows them.
+    by_start: HashMap<&'a [u8], Vec<usize>>,
 }
 
 impl<'a> Distinct<'a> {
+    /// The length and the index of the payload that `text` starts with, if it is a long one that is known.
+    /// The comparison then takes the place of the scan.
+    pub fn recognise(&self, text: &[u8]) -> Option<(usize, usize)> {
+        let start = text.get(..CACHE_FROM).map(|text| &text[START])?;
+        let (earlier, index) = {
+            let table = self.0.lock();
+            let newest = table.by_start.get(start)?.iter().rev().take(MAX_ALIKE);
+            newest.map(|index| (table.payloads[*index].text, *index)).find(|(earlier, _)| {
+                text.get(earlier.len()) == Some(&b'"')
+                    && text[..earlier.len()].last_chunk::<64>() == earlier.last_chunk()
+            })?
+        };
+        text.starts_with(earlier).then_some((earlier.len(), index))
+    }
+
     /// The payload's index in [`Self::into_payloads`].
-    pub fn index_of(&self, text: &'a [u8], spelling: Spelling) -> usize {
+    pub fn index_of(&self, text: &'a [u8], spelling: Spelling, before_quote: bool) -> usize {
         let key = sample(text);
         let candidates: Vec<_> = {
             let table = self.0.lock();
@@ -59,6 +81,13 @@ impl<'a> Distinct<'a> {
         }
         let mut table = self.0.lock();
         let index = table.payloads.len();
+        // A quote ends any run, unless it is between the run's own lines.
+        if before_quote
+            && text.len() >= CACHE_FROM
+            && spelling.wrap.as_ref().is_none_or(|wrap| !wrap.separator.contains(&b'"'))
+        {
+            table.by_start.entry(&text[START]).or_default().push(index);
+        }
         table.payloads.push(Payload { text, spelling });
         table.by_sample.entry(key).or_default().push(index);
         index

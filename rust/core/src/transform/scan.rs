@@ -8,8 +8,9 @@
 use std::ops::Range;
 
 use super::alphabet::CharSet;
+use super::repeats::Distinct;
 use super::run::{Outcome, Run, backslashes, symbol_at};
-use super::spelling::{MAX_BACKSLASHES, MIN_WIDTH, Spelling};
+use super::spelling::{MAX_BACKSLASHES, MIN_WIDTH};
 use crate::Result;
 use crate::work::Work;
 
@@ -26,11 +27,12 @@ pub struct Scanner<'a> {
 
 enum Step {
     Skip(usize),
-    Payload(usize, Spelling),
+    /// Its end, and its index among the distinct ones.
+    Payload(usize, usize),
     NeedMore,
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
     /// Past this position, nothing can be decided without the next window.
     pub fn limit(&self) -> usize {
         if self.last { usize::MAX } else { self.text.len().saturating_sub(LOOKAHEAD) }
@@ -53,8 +55,9 @@ impl Scanner<'_> {
     pub fn scan(
         &self,
         piece: Range<usize>,
+        distinct: &Distinct<'a>,
         work: &Work,
-        mut found: impl FnMut(Range<usize>, Spelling),
+        mut found: impl FnMut(Range<usize>, usize),
     ) -> Result<usize> {
         let end = piece.end.min(self.limit());
         let (mut at, mut checked) = (piece.start, piece.start);
@@ -63,10 +66,10 @@ impl Scanner<'_> {
             let probe = at.saturating_add(self.min_size - 1).min(end - 1);
             at = self.after_last_barrier(at..probe);
             while at <= probe {
-                match self.step(at) {
+                match self.step(at, distinct) {
                     Step::Skip(next) => at = next,
-                    Step::Payload(next, spelling) => {
-                        found(at..next, spelling);
+                    Step::Payload(next, index) => {
+                        found(at..next, index);
                         at = next;
                     }
                     Step::NeedMore => return Ok(at),
@@ -80,7 +83,7 @@ impl Scanner<'_> {
         Ok(at)
     }
 
-    fn step(&self, at: usize) -> Step {
+    fn step(&self, at: usize, distinct: &Distinct<'a>) -> Step {
         let rest = &self.text[at..];
         if symbol_at(self.text, at).is_none_or(|(symbol, _)| symbol == b'=') {
             return Step::Skip(at + escape_len(rest));
@@ -90,10 +93,20 @@ impl Scanner<'_> {
         if word < MIN_WIDTH && rest.get(word) != Some(&b'\\') || is_number_or_hex(head) {
             return Step::Skip(at + word);
         }
+        // The probe keeps the many short runs from taking the table's lock.
+        let may_be_long = rest.get(self.min_size).is_some() && !self.is_barrier(at + self.min_size - 1);
+        if let Some((len, index)) = may_be_long.then(|| distinct.recognise(rest)).flatten()
+            && at + len <= self.limit()
+        {
+            return Step::Payload(at + len, index);
+        }
         let mut run = Run::new(self.min_size);
         match run.follow(self.text, at, self.limit()) {
             Outcome::Paused { .. } => Step::NeedMore,
-            Outcome::Ended { end, .. } if run.is_payload() => Step::Payload(end, run.spelling),
+            Outcome::Ended { end, .. } if run.is_payload() => {
+                let before_quote = self.text.get(end) == Some(&b'"');
+                Step::Payload(end, distinct.index_of(&self.text[at..end], run.spelling, before_quote))
+            }
             Outcome::Ended { retry, .. } => Step::Skip(retry),
         }
     }

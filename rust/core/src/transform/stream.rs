@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 
+use super::front;
 use super::ingest::stream_into;
 use super::pack::{LOOKBEHIND, Packer, Resume};
 use super::pointer::{self, PREFIX, Pointer};
@@ -81,14 +82,6 @@ impl<'a> Window<'a> {
 fn emit(target: &mut dyn Write, bytes: &[u8], report: &mut Report) -> Result<()> {
     report.bytes_out += bytes.len() as u64;
     target.write_all(bytes).map_err(Error::stream)
-}
-
-/// The first `len` bytes of a buffer that is reused, and so only ever zeroed as it grows.
-pub(super) fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if buffer.len() < len {
-        buffer.resize(len, 0);
-    }
-    &mut buffer[..len]
 }
 
 /// Packs all of `source`. The blobs are claimed, and pinning them is left to the caller.

@@ -182,6 +182,27 @@ fn threads_do_not_change_the_result() {
 }
 
 #[test]
+fn a_long_payload_packs_the_same_whether_or_not_it_has_been_seen() {
+    let (_folder, store) = new_store();
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let bytes = noise(&mut rng, 13_000 + seed as usize);
+        let first = spelled(&mut rng, &bytes);
+        let mut twin = first.clone().into_bytes();
+        twin[rng.usize(..first.len())] = b'Z';
+        let parts: Vec<Vec<u8>> = (0..12)
+            .map(|_| {
+                let text = if rng.u8(..4) == 0 { &twin } else { first.as_bytes() };
+                let after = rng.choice(["\"", "\"", "QUJD\"", "=\"", "\\nQUJD\"", "\",\"QUJD\""]).unwrap();
+                [b"{\"", text, after.as_bytes(), b"}"].concat()
+            })
+            .collect();
+        let apart: Vec<u8> = parts.iter().flat_map(|part| packed_on(1, &store, part)).collect();
+        assert!(round_trip(&store, &parts.concat()) == apart, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_stopped_pack_fails_and_pins_nothing() {
     let (folder, store) = new_store();
     let work = Work::polling(Box::new(|_| false));
