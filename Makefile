@@ -25,7 +25,7 @@ lint: build .venv/group-lint .venv/group-test
 	.venv/bin/mypy
 	.venv/bin/python -m mypy.stubtest chatmedia._core
 
-bench: build .venv/group-bench
+bench: build .venv/group-bench .venv-peers/ready
 	.venv/bin/python benches/transform.py $(ARGS)
 
 build: .venv/group-build
@@ -38,6 +38,12 @@ wheel-check: .venv/group-build
 .venv/ready:
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet "pip>=25.1"
+	touch $@
+
+# The benchmark's peers have dependencies of their own.
+.venv-peers/ready: pyproject.toml .venv/ready
+	$(PYTHON) -m venv .venv-peers
+	.venv/bin/python -m pip --python .venv-peers/bin/python install --quiet --group peers
 	touch $@
 
 .venv/group-%: pyproject.toml .venv/ready

@@ -3,6 +3,7 @@
 Set-up is not timed. Imports belong there, so that a contestant can run in an interpreter of its own.
 """
 
+import json
 import mmap
 import os
 import re
@@ -17,19 +18,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
+import peers
+from codec import Codec, Job, dumps
 from measuring import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
-Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
-"""Pack and unpack, each from bytes to bytes, or from path to path for a contestant `on_files`."""
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    store: Path
-    """Does not exist before pack."""
+PEERS = os.environ.get("PEERS_PYTHON", str(Path(__file__).parents[1] / ".venv-peers/bin/python"))
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,8 @@ class Contestant:
     python: str = sys.executable
     on_files: bool = False
     round_trips: bool = True
+    reshape: Callable[[str, str], None] | None = None
+    """Writes the workload in this contestant's own form."""
 
     def missing(self) -> list[str]:
         if absent := [name for name in (self.python, *self.programs) if not shutil.which(name)]:
@@ -83,16 +80,16 @@ def _on_all_cores(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def stdlib(job: Job) -> Codec:
-    from chatmedia import _baseline
+    from chatmedia._bench import baseline
 
-    return partial(_baseline.pack, store=job.store), partial(_baseline.unpack, store=job.store)
+    return Codec(partial(baseline.pack, store=job.store), partial(baseline.unpack, store=job.store))
 
 
 def tuned(job: Job) -> Codec:
     import orjson
     import pybase64
 
-    from chatmedia._baseline import sources
+    from chatmedia._bench.baseline import sources
 
     def convert(data: bytes, old: str, new: str, change: Callable[[str], str]) -> bytes:
         job.store.mkdir(exist_ok=True)
@@ -110,7 +107,7 @@ def tuned(job: Job) -> Codec:
     def load(digest: str) -> str:
         return pybase64.b64encode_as_string(_load(job.store, digest))
 
-    return (
+    return Codec(
         lambda data: convert(data, "base64", "stored", save),
         lambda data: convert(data, "stored", "base64", load),
     )
@@ -185,10 +182,10 @@ def spliced(job: Job) -> Codec:
         parts = [part for text, digest in pieces for part in (text, payloads[digest])]
         return b"".join([*parts, view[position:]])
 
-    return pack, unpack
+    return Codec(pack, unpack)
 
 
-def floor(job: Job) -> Codec:
+def floor(job: Job, flush: bool = False) -> Codec:
     """One pass over the JSON and files of the blobs' sizes, with nothing decoded or hashed.
 
     It is driven from Python, so native code can beat it where the files are many and small.
@@ -205,6 +202,8 @@ def floor(job: Job) -> Codec:
         data.find(b"\0")
         view = memoryview(data)
         _on_all_cores(lambda file: _write(file[0], view[file[1]]), files)
+        if flush:
+            os.sync()
         return b""
 
     def unpack(_: bytes) -> mmap.mmap:
@@ -223,7 +222,7 @@ def floor(job: Job) -> Codec:
         view[:: mmap.PAGESIZE] = bytes(len(view[:: mmap.PAGESIZE]))
         return result
 
-    return pack, unpack
+    return Codec(pack, unpack)
 
 
 def zstd(job: Job) -> Codec:
@@ -233,25 +232,87 @@ def zstd(job: Job) -> Codec:
         subprocess.run(["zstd", "-q", "--long", *options, source, "-o", target], check=True)
         return target
 
-    return lambda path: run(path, "-T0", suffix=".zst"), lambda path: run(path, "-d", suffix=".json")
+    return Codec(lambda path: run(path, "-T0", suffix=".zst"), lambda path: run(path, "-d", suffix=".json"))
+
+
+def copy(job: Job) -> Codec:
+    return Codec(
+        *(partial(shutil.copyfile, dst=job.store.with_suffix(suffix)) for suffix in (".copy", ".json"))
+    )
+
+
+def _opener(job: Job, **options: Any) -> Callable[[], Any]:
+    from chatmedia import FileStore
+
+    return partial(FileStore, job.store, **{"hash": "sha256", "durable": False, **options})
 
 
 def chatmedia(job: Job, **options: Any) -> Codec:
-    from chatmedia import FileStore
+    open_store = _opener(job, **options)
+    return Codec(lambda data: open_store().pack(data), lambda data: open_store().unpack(data))
 
-    open_store = partial(FileStore, job.store, **{"hash": "sha256", "durable": False, **options})
-    return lambda data: open_store().pack(data), lambda data: open_store().unpack(data)
 
+def on_files(job: Job) -> Codec:
+    from chatmedia import Report  # noqa: F401 (imported on first use, which is not what is timed)
+
+    open_store = _opener(job)
+
+    def run(method: str, source: Path) -> Path:
+        getattr(open_store(), method)(source, target := job.store.with_suffix(f".{method}"))
+        return target
+
+    return Codec(partial(run, "pack_file"), partial(run, "unpack_file"))
+
+
+def on_objects(job: Job) -> Codec:
+    from chatmedia import Snapshot, _saving  # noqa: F401 (likewise)
+
+    open_store = _opener(job)
+    return Codec(
+        lambda tree: open_store().save(Snapshot(id="bench", messages=tree)).id,
+        lambda id: open_store().load(id).messages,
+        json.loads,
+        dumps,
+    )
+
+
+def _respell(source: str, target: str, change: Callable[[bytes], bytes]) -> None:
+    data = Path(source).read_bytes()
+    Path(target).write_bytes(re.sub(rb'(?<="data":")[^"]+', lambda found: change(found[0]), data))
+
+
+def url_safe(source: str, target: str) -> None:
+    _respell(source, target, lambda text: text.translate(bytes.maketrans(b"+/", b"-_")))
+
+
+def wrapped(source: str, target: str) -> None:
+    _respell(source, target, lambda text: rb"\n".join(text[at : at + 76] for at in range(0, len(text), 76)))
+
+
+_harness = partial(Contestant, modules=["pydantic_ai_harness"], python=PEERS, reshape=peers.harness_shape)
+_inspect = partial(Contestant, modules=["inspect_ai"], python=PEERS, reshape=peers.inspect_shape)
 
 BASELINE = "stdlib"
 CONTESTANTS = {
     "stdlib": Contestant("stdlib (baseline)", stdlib),
     "tuned": Contestant("tuned Python", tuned, modules=["orjson", "pybase64"]),
     "spliced": Contestant("spliced Python", spliced, modules=["pybase64"]),
-    "zstd": Contestant("`zstd --long -T0`, file to file", zstd, programs=["zstd"], on_files=True),
+    "harness": _harness("pydantic-ai-harness, with parse", peers.with_parse(peers.harness)),
+    "harness-objects": _harness("pydantic-ai-harness, objects", peers.harness),
+    "inspect": _inspect("inspect-ai, with parse", peers.with_parse(peers.inspect)),
+    "inspect-objects": _inspect("inspect-ai, objects", peers.inspect),
+    "zstd": Contestant("`zstd --long -T0`, files", zstd, programs=["zstd"], on_files=True),
+    "copy": Contestant("plain copy, files", copy, on_files=True),
     "floor": Contestant("floor", floor, round_trips=False),
+    "floor-flushed": Contestant("floor, flushed once", partial(floor, flush=True), round_trips=False),
     "chatmedia": Contestant("**chatmedia**", chatmedia),
+    "objects": Contestant("chatmedia, objects (`save`, `load`)", on_objects),
+    "files": Contestant("chatmedia, files", on_files, on_files=True),
     "durable": Contestant("chatmedia, durable", partial(chatmedia, durable=True)),
     "blake3": Contestant("chatmedia, BLAKE3", partial(chatmedia, hash="blake3")),
+    "encrypted": Contestant("chatmedia, encrypted", partial(chatmedia, key=bytes(32))),
     "one-thread": Contestant("chatmedia, one thread", chatmedia, env={"CHATMEDIA_THREADS": "1"}),
+    "avx2": Contestant("chatmedia, AVX2 lanes", chatmedia, env={"CHATMEDIA_SHA256": "avx2"}),
+    "url-safe": Contestant("chatmedia, URL-safe base64", chatmedia, reshape=url_safe),
+    "wrapped": Contestant("chatmedia, lines of 76", chatmedia, reshape=wrapped),
 }

@@ -1,9 +1,10 @@
 """Checks that pack_file and unpack_file take bounded memory on huge files and linear time on awkward ones.
 
-At full scale it needs about 12 GB in the temporary folder. Exits with 1 if a check fails.
+At full scale it needs about 12 GB in the temporary folder, and 6 GB of memory. Exits with 1 if a check fails.
 """
 
 import argparse
+import shutil
 import sys
 from base64 import b64encode
 from collections.abc import Callable, Iterator
@@ -43,6 +44,13 @@ def line(random: Random) -> Iterator[bytes]:
         yield _image(random) + b","
 
 
+def cycle(random: Random) -> Iterator[bytes]:
+    """Far more different images than any cache holds, again and again."""
+    images = [_image(random) + b"\n" for _ in range(2500)]
+    while True:
+        yield from images
+
+
 def payload(random: Random) -> Iterator[bytes]:
     # Whole groups of three bytes, so that no padding ends the run.
     yield b64encode(PNG + b"\0")
@@ -78,6 +86,7 @@ def prefixes(_: Random) -> Iterator[bytes]:
 # The pieces, the size, and what stands before and after them.
 HUGE = {
     "log": (log, 5e9, (b"", b"")),
+    "log that cycles through 1 GB": (cycle, 3e9, (b"", b"")),
     "one line": (line, 1e9, (b"[", b"null]")),
     "one payload": (payload, 1e9, (b'{"data":"', b'"}')),
 }
@@ -93,8 +102,16 @@ def step(method: str, store: str, source: str, target: str) -> Cost:
     return measure(lambda: getattr(FileStore(store, durable=False), method)(source, target))[1]
 
 
-def round_trip(pieces: Pieces, size: float, ends: tuple[bytes, bytes] = (b"", b"")) -> tuple[int, list[Cost]]:
-    """Returns the size of the input, and the costs of pack and unpack."""
+def in_memory(method: str, store: str, source: str) -> Cost:
+    data = Path(source).read_bytes()
+    options = {"max_size": 1 << 40} if method == "unpack" else {}
+    return measure(lambda: getattr(FileStore(store, durable=False), method)(data, **options))[1]
+
+
+def round_trip(
+    pieces: Pieces, size: float, ends: tuple[bytes, bytes] = (b"", b""), compare: bool = False
+) -> tuple[int, list[Cost]]:
+    """Returns the input's size and the costs of pack and unpack. `compare` adds both in memory, and a copy."""
     with TemporaryDirectory(prefix="chatmedia-bench-") as folder:
         store, source, packed, back = (Path(folder, name) for name in ("store", "source", "packed", "back"))
         with source.open("wb") as file:
@@ -109,7 +126,13 @@ def round_trip(pieces: Pieces, size: float, ends: tuple[bytes, bytes] = (b"", b"
         unpack = in_fresh_process(step, "unpack_file", store, packed, back)
         if file_hash(back) != expected:
             sys.exit(f"{pieces.__name__} did not come back unchanged")
-    return written, [pack, unpack]
+        costs = [pack, unpack]
+        if compare:
+            back.unlink()
+            costs.append(in_fresh_process(in_memory, "pack", Path(folder, "other"), source))
+            costs.append(in_fresh_process(in_memory, "unpack", store, packed))
+            costs.append(measure(lambda: shutil.copyfile(source, back))[1])
+    return written, costs
 
 
 def time_per_byte(pieces: Pieces, size: float) -> tuple[list[float], int]:
@@ -127,12 +150,26 @@ def main() -> None:
 
     huge = []
     for name, (pieces, size, ends) in HUGE.items():
-        written, costs = round_trip(pieces, size * scale, ends)
+        written, (*both, copy) = round_trip(pieces, size * scale, ends, compare=True)
+        costs, unstreamed = both[:2], " / ".join(f"{cost['wall']:.2f}" for cost in both[2:])
         times = " / ".join(f"{cost['wall']:.2f}" for cost in costs)
         peaks = " / ".join(megabytes(cost["peak"]) for cost in costs)
         bounded = all(cost["peak"] < MEMORY_LIMIT for cost in costs)
-        huge.append([name, megabytes(written), times, peaks, "yes" if bounded else "NO"])
-    print_table(["Input", "MB", "Wall s", "Peak MB", f"Under {MEMORY_LIMIT / 1e6:.0f} MB"], huge)
+        huge.append(
+            [
+                name,
+                megabytes(written),
+                times,
+                unstreamed,
+                f"{copy['wall']:.2f}",
+                peaks,
+                "yes" if bounded else "NO",
+            ]
+        )
+    print_table(
+        ["Input", "MB", "Wall s", "In memory s", "Copy s", "Peak MB", f"Under {MEMORY_LIMIT / 1e6:.0f} MB"],
+        huge,
+    )
 
     awkward = []
     sizes = [50e6 * scale, 50e6 * scale * GROWTH]

@@ -13,7 +13,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from contestants import BASELINE, CONTESTANTS, Job
+from codec import Job
+from contestants import BASELINE, CONTESTANTS
 from measuring import Cost, in_fresh_process, machine, measure, megabytes, positive, print_table
 
 STEPS = ("pack", "unpack")
@@ -22,22 +23,22 @@ Round = dict[str, Any]
 
 def step(name: str, direction: str, source: str, folder: str) -> Cost:
     contestant, job = CONTESTANTS[name], Job(Path(source), Path(folder, "store"))
-    pack, unpack = contestant.set_up(job)
+    codec = contestant.set_up(job)
     packed = Path(folder, "packed")
-    work, path = (pack, job.source) if direction == "pack" else (unpack, packed)
-    given = path if contestant.on_files else path.read_bytes()
+    work, path = (codec.pack, job.source) if direction == "pack" else (codec.unpack, packed)
+    given = path if contestant.on_files else codec.parse(path.read_bytes())
     result, cost = measure(lambda: work(given))
     if direction == "pack":
         if contestant.on_files:
             result.rename(packed)
         else:
-            packed.write_bytes(result)
+            packed.write_bytes(codec.dump(result))
     elif contestant.round_trips:
         if contestant.on_files:
             same = filecmp.cmp(result, job.source, shallow=False)
             result.unlink()
         else:
-            same = result == job.source.read_bytes()
+            same = codec.meaning(codec.dump(result)) == codec.meaning(job.source.read_bytes())
         if not same:
             sys.exit(f"{name} did not give back its input")
     return cost
@@ -46,9 +47,15 @@ def step(name: str, direction: str, source: str, folder: str) -> Cost:
 def run_round(name: str, source: Path, folder: Path) -> Round:
     folder.mkdir()
     python, env = CONTESTANTS[name].python, CONTESTANTS[name].env
+    if reshape := CONTESTANTS[name].reshape:
+        original, source = source, source.with_stem(reshape.__name__)
+        if not source.exists():
+            in_fresh_process(reshape, original, source, python=python)
     costs = {way: in_fresh_process(step, name, way, source, folder, python=python, env=env) for way in STEPS}
     stored = sum(path.stat().st_size for path in (folder / "store").rglob("*") if path.is_file())
-    return {**costs, "document": (folder / "packed").stat().st_size, "store": stored}
+    document = (folder / "packed").stat().st_size
+    (folder / "packed").unlink()
+    return {**costs, "document": document, "store": stored}
 
 
 def run_workload(data: bytes, names: list[str], rounds: int) -> dict[str, list[Round]]:
@@ -84,11 +91,11 @@ def row(name: str, results: dict[str, list[Round]]) -> list[str]:
 
 def main() -> None:
     # Not at the top: a contestant's own interpreter imports this file and may lack chatmedia.
-    from chatmedia._workloads import WORKLOADS, generate
+    from chatmedia._bench.workloads import WORKLOADS, generate
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=positive(int), default=5)
-    parser.add_argument("--scale", type=positive(float), default=1.0, help="multiplies each workload's count")
+    parser.add_argument("--scale", type=positive(float), default=1.0, help="multiplies each workload's size")
     parser.add_argument("--workload", nargs="+", action="extend", choices=WORKLOADS, help="default: all")
     parser.add_argument("--contestant", nargs="+", action="extend", choices=CONTESTANTS, help="default: all")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every round's figures here")

@@ -3,7 +3,7 @@
 import click
 
 from .. import _core
-from . import _browsing, _chatting, _packing, _sniffing, _tasks, _upkeep
+from . import _benchmarking, _browsing, _chatting, _packing, _sniffing, _tasks, _upkeep
 from ._output import Commands
 
 __all__ = ["main"]
@@ -15,7 +15,7 @@ def main() -> None:
     """Check media, send it to language models, and keep transcripts small."""
 
 
-for _module in (_browsing, _chatting, _packing, _sniffing, _tasks, _upkeep):
+for _module in (_benchmarking, _browsing, _chatting, _packing, _sniffing, _tasks, _upkeep):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -74,8 +74,10 @@ WORKLOADS: dict[str, tuple[Callable[[Random, int], object], int]] = {
 
 
 def generate(name: str, scale: float = 1.0) -> bytes:
-    """Returns a workload as JSON. `scale` multiplies its count, so agent-log grows with the square."""
+    """Returns a workload as JSON. `scale` multiplies its size."""
     build, count = WORKLOADS[name]
+    # Each request of the log repeats the earlier ones.
+    scale = scale**0.5 if name == "agent-log" else scale
     document = build(Random(name), max(1, round(count * scale)))
     # Spelled as both json and orjson can write it, so that parsing contestants can return the same bytes.
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()

@@ -1,0 +1,1 @@
+"""What `chatmedia bench` shares with the benchmarks in benches/."""
