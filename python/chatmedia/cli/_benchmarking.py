@@ -24,7 +24,7 @@ def bench(file: Path | None, as_json: bool) -> None:
         return
     base, ours = trial.results[0], trial.results[-1]
     say(
-        f"{size_in_words(trial.bytes)} -> {size_in_words(ours.packed_bytes)} and {size_in_words(ours.blob_bytes)} in the store"
+        f"{size_in_words(trial.bytes)} -> {size_in_words(ours.packed_bytes)} + {size_in_words(ours.blob_bytes)} stored"
     )
     say(f"{'':24}{'pack':>22}{'unpack':>22}{'peak memory':>14}")
     for result in trial.results:

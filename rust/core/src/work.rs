@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -120,6 +120,33 @@ impl Work {
         if control.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    /// Runs one job on this thread and, beside it, another that may use all threads itself.
+    pub(crate) fn beside<T: Send>(
+        &self,
+        here: impl FnOnce() -> Result<()>,
+        there: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        let (there, (sender, receiver)) = (Mutex::new(Some(there)), mpsc::channel());
+        let run = || there.lock().take().map(|there| sender.send(self.enter(there)));
+        thread::scope(|scope| {
+            let thread =
+                (self.threads > 1).then(|| thread::Builder::new().spawn_scoped(scope, run).ok()).flatten();
+            here()?;
+            if thread.is_none() {
+                run();
+            }
+            loop {
+                let ended = thread.as_ref().is_none_or(thread::ScopedJoinHandle::is_finished);
+                match receiver.recv_timeout(POLL_INTERVAL) {
+                    Ok(result) => return result,
+                    // It has panicked, which the scope passes on.
+                    Err(_) if ended => return Err(Error::Interrupted),
+                    Err(_) => self.check()?,
+                }
+            }
+        })
+    }
+
     /// Runs `job` on every item and returns the results in order, or the earliest item's error.
     /// `bytes` estimates the whole work. Each thread reuses one scratch value `S` for its items.
     pub(crate) fn map<T: Send, S: Default, R: Send>(
@@ -201,4 +228,12 @@ pub(crate) fn batches<T>(
         }
     }
     all
+}
+
+/// The first `len` bytes of a buffer that is reused. Room that is never touched costs nothing.
+pub(crate) fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    if buffer.len() < len {
+        *buffer = vec![0; len.next_power_of_two()];
+    }
+    &mut buffer[..len]
 }

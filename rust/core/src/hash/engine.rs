@@ -21,10 +21,12 @@ impl Engine {
             macro_rules! offer {
                 ($name:literal, $kernel:ident, $lanes:literal, $fewest:literal, $($feature:tt),*) => {
                     if $(is_x86_feature_detected!($feature))&&* {
-                        // SAFETY: these are the features that the kernel is compiled for, and the CPU has them.
-                        #[allow(unsafe_code)]
                         let hash_all = |blobs: &[&[u8]]| {
-                            super::lanes::hash_all(blobs, $fewest, |states, blocks| unsafe { super::x86::$kernel(states, blocks) })
+                            super::lanes::hash_all(blobs, $fewest, |states, blocks| {
+                                // SAFETY: the CPU has the features that the kernel is compiled for.
+                                #[allow(unsafe_code)]
+                                unsafe { super::x86::$kernel(states, blocks) };
+                            })
                         };
                         engines.push(Self { name: $name, lanes: $lanes, hash_all });
                     }

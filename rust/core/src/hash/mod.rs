@@ -34,7 +34,7 @@ impl Algorithm {
 
     pub fn hasher(self) -> Hasher {
         match self {
-            Self::Sha256 => Hasher::Sha256(Context::new(&SHA256)),
+            Self::Sha256 => Hasher::Sha256(Box::new(Context::new(&SHA256))),
             Self::Blake3 => Hasher::Blake3(Box::default()),
         }
     }
@@ -72,7 +72,7 @@ impl FromStr for Algorithm {
 
 #[derive(Clone)]
 pub enum Hasher {
-    Sha256(Context),
+    Sha256(Box<Context>),
     Blake3(Box<blake3::Hasher>),
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use super::file_type::FileType;
 use super::{LOOKUP_COST, Store};
 use crate::hash::{Algorithm, Digest, Hasher};
-use crate::work::Work;
+use crate::work::{Work, front};
 use crate::{Error, Result};
 
 pub(super) const CHUNK: usize = 256 << 10;
@@ -90,8 +90,7 @@ impl Store {
     /// Reads located blobs into `buffer` and verifies them together.
     pub fn read_blobs<'b>(&self, blobs: &[Blob], buffer: &'b mut Vec<u8>) -> Result<Vec<&'b [u8]>> {
         let total = blobs.iter().map(|blob| blob.size as usize).sum();
-        buffer.resize(buffer.len().max(total), 0);
-        let mut rest = &mut buffer[..];
+        let mut rest = front(buffer, total);
         let mut contents = Vec::with_capacity(blobs.len());
         for blob in blobs {
             let content;

@@ -8,6 +8,8 @@ use super::keys::{Keys, SALT_LEN};
 use crate::cipher::{self, ChunkKey, TAG_LEN};
 
 const CHUNK: usize = 64 << 10;
+/// Long writes are cheaper for the system.
+const WRITE_AT: usize = 8 * CHUNK;
 const SEALED_CHUNK: u64 = (CHUNK + TAG_LEN) as u64;
 
 pub struct Encrypted {
@@ -110,8 +112,10 @@ impl Sealer {
     fn seal(&mut self, start: usize, context: &[u8]) -> io::Result<()> {
         self.key.seal(self.index, context, &mut self.buffer, start);
         self.index += 1;
-        self.staged.write_all(&self.buffer)?;
-        self.buffer.clear();
+        if !context.is_empty() || self.buffer.len() >= WRITE_AT {
+            self.staged.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
         Ok(())
     }
 }
@@ -123,10 +127,11 @@ impl Write for Sealer {
         if self.buffer.len() - start == CHUNK && !bytes.is_empty() {
             self.chunk_start = None;
             self.seal(start, &[])?;
-            start = *self.chunk_start.insert(0);
+            start = *self.chunk_start.insert(self.buffer.len());
         }
         let len = bytes.len().min(start + CHUNK - self.buffer.len());
-        self.buffer.reserve(len + TAG_LEN);
+        self.buffer
+            .reserve(bytes.len().min(WRITE_AT.saturating_sub(self.buffer.len())).max(len) + 8 * TAG_LEN);
         self.buffer.extend_from_slice(&bytes[..len]);
         Ok(len)
     }
@@ -137,6 +142,10 @@ impl Write for Sealer {
 }
 
 impl Staged for Sealer {
+    fn write_back_soon(&mut self) {
+        self.staged.write_back_soon();
+    }
+
     fn publish(&mut self, key: &str, existing: &Existing, sync: bool) -> io::Result<bool> {
         if let Some(start) = self.chunk_start.take() {
             self.seal(start, key.as_bytes())?;

@@ -10,6 +10,9 @@ use crate::hash::Hasher;
 use crate::work::Work;
 use crate::{Error, Result};
 
+/// Smaller files reach the disk faster all together.
+const WRITE_BACK_FROM: usize = 128 << 10;
+
 impl Store {
     /// Must be called within a step.
     pub fn write_blob(&self, blob: &Blob, content: &[u8]) -> Result<()> {
@@ -27,6 +30,9 @@ impl Store {
             }
             let mut staged = self.files.stage(Lifetime::Step)?;
             staged.write_all(content)?;
+            if self.durable && content.len() >= WRITE_BACK_FROM {
+                staged.write_back_soon();
+            }
             self.publish_blob(&mut *staged, &key, found.is_some())
         };
         write().map_err(self.failed("write", &key))

@@ -36,6 +36,17 @@ impl CharSet {
         self.span_portable(text)
     }
 
+    /// How many lines `text` starts with, each a separator and then `width` bytes of the set.
+    pub fn lines(&self, text: &[u8], separator: &[u8], width: usize) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the CPU has AVX2, as checked on the line above.
+            #[allow(unsafe_code)]
+            return unsafe { self.lines_avx2(text, separator, width) };
+        }
+        count_lines(text, separator, width, |line| self.span_portable(line) == width)
+    }
+
     /// How many trailing bytes of `text` belong to the set.
     pub fn span_back(&self, text: &[u8]) -> usize {
         let whole = text.rchunks_exact(BLOCK).take_while(|block| self.span(block) == BLOCK).count() * BLOCK;
@@ -61,25 +72,56 @@ impl CharSet {
         let whole = whole.count() * BLOCK;
         whole + self.span_bytewise(&text[whole..])
     }
+}
 
-    #[cfg(target_arch = "x86_64")]
+#[inline(always)]
+#[allow(clippy::inline_always)] // or it would not take its caller's CPU features
+fn count_lines(text: &[u8], separator: &[u8], width: usize, is_full: impl Fn(&[u8]) -> bool) -> usize {
+    let lines = text.chunks_exact(separator.len() + width).map(|line| line.split_at(separator.len()));
+    // Byte by byte, since a separator is shorter than a call.
+    lines
+        .take_while(|(start, line)| start.iter().zip(separator).all(|(a, b)| a == b) && is_full(line))
+        .count()
+}
+
+#[cfg(target_arch = "x86_64")]
+impl CharSet {
+    /// A bit for each byte that is not in the set.
     #[target_feature(enable = "avx2")]
-    fn span_avx2(&self, text: &[u8]) -> usize {
+    #[inline]
+    fn outsiders(&self, block: &[u8; BLOCK]) -> i32 {
         #[allow(clippy::wildcard_imports)]
         use std::arch::x86_64::*;
         let rows = _mm256_broadcastsi128_si256(bytemuck::cast(self.0));
         let bits = _mm256_broadcastsi128_si256(_mm_set_epi64x(0, 0x8040_2010_0804_0201_u64.cast_signed()));
+        let bytes: __m256i = bytemuck::cast(*block);
+        let high = _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), _mm256_set1_epi8(15));
+        let found = _mm256_and_si256(_mm256_shuffle_epi8(rows, bytes), _mm256_shuffle_epi8(bits, high));
+        _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_setzero_si256()))
+    }
+
+    #[target_feature(enable = "avx2")]
+    fn span_avx2(&self, text: &[u8]) -> usize {
         let (blocks, rest) = text.as_chunks::<BLOCK>();
         for (index, block) in blocks.iter().enumerate() {
-            let bytes: __m256i = bytemuck::cast(*block);
-            let high = _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), _mm256_set1_epi8(15));
-            let found = _mm256_and_si256(_mm256_shuffle_epi8(rows, bytes), _mm256_shuffle_epi8(bits, high));
-            let outside = _mm256_movemask_epi8(_mm256_cmpeq_epi8(found, _mm256_setzero_si256()));
+            let outside = self.outsiders(block);
             if outside != 0 {
                 return index * BLOCK + outside.trailing_zeros() as usize;
             }
         }
         blocks.len() * BLOCK + self.span_bytewise(rest)
+    }
+
+    /// The last block of a line overlaps the one before, so a line must be at least one block wide.
+    #[target_feature(enable = "avx2")]
+    fn lines_avx2(&self, text: &[u8], separator: &[u8], width: usize) -> usize {
+        count_lines(text, separator, width, |line| {
+            let mut outside = line.last_chunk().map_or(1, |block| self.outsiders(block));
+            for block in line.as_chunks().0 {
+                outside |= self.outsiders(block);
+            }
+            outside == 0
+        })
     }
 }
 
@@ -99,6 +141,8 @@ mod tests {
                     let expected = if belongs { 70 } else { position };
                     assert_eq!(set.span(&text), expected);
                     assert_eq!(set.span_portable(&text), expected);
+                    let lines = [b"\r\n", &[b'Q'; 70][..], b"\r\n", &text, b"\r\r", &[b'Q'; 70]].concat();
+                    assert_eq!(set.lines(&lines, b"\r\n", 70), 1 + usize::from(belongs));
                     assert_eq!(set.span_back(&text), if belongs { 70 } else { 69 - position });
                 }
             }

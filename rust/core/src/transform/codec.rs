@@ -2,8 +2,8 @@
 
 use base64_turbo::{Engine, STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
 
-use super::front;
 use super::spelling::{ESCAPABLE, Spelling};
+use crate::work::front;
 use crate::{Error, Result};
 
 /// Characters handled at a time: the text and its bytes stay in the CPU's cache.
@@ -54,6 +54,19 @@ impl<'a> Decoder<'a> {
         })
     }
 
+    /// From the start of a line. The last two are left, since padding may be in either.
+    fn copy_full_lines(&mut self) {
+        if let Some(wrap) = self.spelling.wrap.as_ref().filter(|_| !self.spelling.has_escapes()) {
+            let stride = wrap.width + wrap.separator.len();
+            let count = (self.text.len() / stride)
+                .saturating_sub(2)
+                .min((CHUNK_CHARS - self.chars.len()) / wrap.width);
+            let lines;
+            (lines, self.text) = self.text.split_at(count * stride);
+            lines.chunks_exact(stride).for_each(|line| self.chars.extend_from_slice(&line[..wrap.width]));
+        }
+    }
+
     fn strip_spelling(&mut self) {
         let literal = self.spelling.literal_chars();
         let separator = self.spelling.wrap.as_ref().map(|wrap| &*wrap.separator);
@@ -70,6 +83,7 @@ impl<'a> Decoder<'a> {
             };
             if let Some(rest) = separator.and_then(|separator| self.text.strip_prefix(separator)) {
                 self.text = rest;
+                self.copy_full_lines();
             } else if let Some((symbol, rest)) = escaped(0).or_else(|| escaped(1)) {
                 self.chars.push(symbol);
                 self.text = rest;
@@ -117,7 +131,7 @@ impl<'a> Encoder<'a> {
             return chars;
         }
         self.spelled.clear();
-        let mut rest = &*chars;
+        let (mut rest, has_escapes) = (&*chars, self.spelling.has_escapes());
         while !rest.is_empty() {
             let mut len = rest.len();
             if let Some(wrap) = &self.spelling.wrap {
@@ -128,7 +142,11 @@ impl<'a> Encoder<'a> {
                 len = len.min(wrap.width - self.column);
                 self.column += len;
             }
-            append_escaped(&rest[..len], self.spelling, &mut self.spelled);
+            if has_escapes {
+                append_escaped(&rest[..len], self.spelling, &mut self.spelled);
+            } else {
+                self.spelled.extend_from_slice(&rest[..len]);
+            }
             rest = &rest[len..];
         }
         &self.spelled
@@ -137,16 +155,14 @@ impl<'a> Encoder<'a> {
 
 fn append_escaped(line: &[u8], spelling: &Spelling, out: &mut Vec<u8>) {
     let mut copied = 0;
-    if spelling.has_escapes() {
-        // NUL never occurs in base64, so it stands in for a character that needs no escape.
-        let wanted: [u8; 3] =
-            std::array::from_fn(|i| if spelling.escapes[i].is_some() { ESCAPABLE[i] } else { 0 });
-        for at in memchr::memchr3_iter(wanted[0], wanted[1], wanted[2], line) {
-            let escape = wanted.iter().zip(&spelling.escapes).find(|(symbol, _)| **symbol == line[at]);
-            out.extend_from_slice(&line[copied..at]);
-            out.extend_from_slice(escape.and_then(|(_, escape)| escape.as_deref()).unwrap_or_default());
-            copied = at + 1;
-        }
+    // NUL never occurs in base64, so it stands in for a character that needs no escape.
+    let wanted: [u8; 3] =
+        std::array::from_fn(|i| if spelling.escapes[i].is_some() { ESCAPABLE[i] } else { 0 });
+    for at in memchr::memchr3_iter(wanted[0], wanted[1], wanted[2], line) {
+        let escape = wanted.iter().zip(&spelling.escapes).find(|(symbol, _)| **symbol == line[at]);
+        out.extend_from_slice(&line[copied..at]);
+        out.extend_from_slice(escape.and_then(|(_, escape)| escape.as_deref()).unwrap_or_default());
+        copied = at + 1;
     }
     out.extend_from_slice(&line[copied..]);
 }

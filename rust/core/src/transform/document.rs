@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
-use super::batching::{hash_batches, jobs};
-use super::front;
+use super::batching::map_batches;
 use super::pack::{DEFAULT_MIN_SIZE, Packer};
 use super::pointer::{END, PREFIX, PREFIXES, Pointer};
 use super::unpack::Unpacked;
@@ -12,6 +11,7 @@ use crate::Result;
 use crate::hash::Digest;
 use crate::store::{Commit, Store};
 use crate::work::Work;
+use crate::work::front;
 
 /// Room for the start of a data URI.
 const LONGEST_LEAD: usize = 256;
@@ -88,20 +88,22 @@ impl<'a> Split<'a> {
         work: &Work,
         convert: impl Fn(&[&[u8]]) -> Vec<T> + Sync,
     ) -> Result<Vec<T>> {
-        let total = self.distinct.iter().fold(0, |total, (_, len)| len.saturating_add(total));
-        let jobs = jobs(self.distinct.iter().collect(), store.algorithm().lanes(), work, |(_, len)| *len);
-        let batches = jobs.into_iter().flat_map(|job| hash_batches(store, job, |(_, len)| *len));
-        let converted = work.map(batches.collect(), total, |buffer: &mut Vec<u8>, batch| {
-            let (text, alone) =
-                (batch.iter().map(|(packed, _)| *packed).collect::<Vec<_>>().join(&b'"'), work.alone());
-            let plan = Unpacked::plan(store, &text, 0, &alone)?;
-            let out = front(buffer, plan.size() as usize);
-            plan.write_into(out, &alone)?;
-            // The plan has proved each claimed length right.
-            let starts = batch.iter().scan(0, |at, (_, len)| Some(std::mem::replace(at, *at + len + 1)));
-            Ok(convert(&starts.zip(&batch).map(|(at, (_, len))| &out[at..at + len]).collect::<Vec<_>>()))
-        })?;
-        Ok(converted.into_iter().flatten().collect())
+        map_batches(
+            store,
+            &self.distinct,
+            |(_, len)| *len,
+            work,
+            |buffer, batch| {
+                let (text, alone) =
+                    (batch.iter().map(|(packed, _)| *packed).collect::<Vec<_>>().join(&b'"'), work.alone());
+                let plan = Unpacked::plan(store, &text, 0, &alone)?;
+                let out = front(buffer, plan.size() as usize);
+                plan.write_into(out, &alone)?;
+                // The plan has proved each claimed length right.
+                let starts = batch.iter().scan(0, |at, (_, len)| Some(std::mem::replace(at, *at + len + 1)));
+                Ok(convert(&starts.zip(&batch).map(|(at, (_, len))| &out[at..at + len]).collect::<Vec<_>>()))
+            },
+        )
     }
 }
 

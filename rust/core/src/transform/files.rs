@@ -1,17 +1,22 @@
 //! Packs and unpacks the caller's files and streams. A target file appears whole or not at all.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use super::pack::{PackOptions, Packer};
+use super::pack_stream::pack_stream;
 use super::report::Report;
-use super::stream::{WINDOW, pack_stream, unpack_stream};
+use super::unpack_stream::unpack_stream;
+use super::window::window_size;
 use crate::store::{Store, sync_folder};
 use crate::work::Work;
 use crate::{Error, Result};
+
+/// Pointers and short texts are gathered, and longer ones written from where they are.
+const WRITE_AT: usize = 1 << 20;
 
 pub enum Source<'a> {
     Path(&'a Path),
@@ -40,7 +45,7 @@ pub fn pack_file(
 ) -> Result<Report> {
     let mut packer = Packer::new(store, options.min_size, work)?;
     let mut transfer = Transfer::open(source, target)?;
-    transfer.run(|source, target, _| pack_stream(&mut packer, source, target, WINDOW))?;
+    transfer.run(|source, target, _| pack_stream(&mut packer, source, target, window_size(store)))?;
     if packer.tally.report.payloads > 0 || transfer.wanted_without_payload {
         // The Ctrl-C that is meant for us may also have ended the input early.
         work.check_now()?;
@@ -52,8 +57,9 @@ pub fn pack_file(
 
 pub fn unpack_file(store: &Store, source: Source, target: Target, work: &Work) -> Result<Report> {
     let mut transfer = Transfer::open(source, target)?;
-    let report = transfer
-        .run(|source, target, discardable| unpack_stream(store, source, target, discardable, WINDOW, work))?;
+    let report = transfer.run(|source, target, discardable| {
+        unpack_stream(store, source, target, discardable, window_size(store), work)
+    })?;
     work.check_now()?;
     transfer.finish(store.is_durable())?;
     Ok(report)
@@ -91,11 +97,21 @@ impl<'a> Transfer<'a> {
         Ok(Self { source, metadata, sink, wanted_without_payload })
     }
 
-    fn run<T>(&mut self, job: impl FnOnce(&mut dyn Read, &mut dyn Write, bool) -> Result<T>) -> Result<T> {
-        match &mut self.sink {
-            Sink::Direct(stream) => job(&mut self.source, stream, false),
-            Sink::Staged { file, .. } => job(&mut self.source, file.as_file_mut(), true),
-        }
+    fn run<T>(
+        &mut self,
+        job: impl FnOnce(&mut dyn Read, &mut BufWriter<&mut dyn Write>, bool) -> Result<T>,
+    ) -> Result<T> {
+        let (target, discardable): (&mut dyn Write, _) = match &mut self.sink {
+            Sink::Direct(stream) => (stream, false),
+            Sink::Staged { file, .. } => (file.as_file_mut(), true),
+        };
+        let mut target = BufWriter::with_capacity(WRITE_AT, target);
+        let result = job(&mut self.source, &mut target, discardable);
+        // Taken apart, since dropping it would write again after a failure.
+        let (target, rest) = target.into_parts();
+        result.and_then(|value| {
+            target.write_all(&rest.unwrap_or_default()).map(|()| value).map_err(Error::stream)
+        })
     }
 
     fn finish(self, durable: bool) -> Result<()> {

@@ -1,19 +1,15 @@
 //! Decodes payloads, hashes them in batches and writes them to the store.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::batching::{LARGEST_IN_BATCH, hash_batches, jobs};
+use super::batching::{LARGEST_IN_BATCH, map_batches};
 use super::codec::{CHUNK_BYTES, Decoder};
-use super::front;
 use super::repeats::Payload;
 use crate::Result;
 use crate::hash::Digest;
 use crate::store::{Blob, BlobWriter, FileType, Store};
 use crate::work::Work;
-
-/// Smaller payloads are read faster in the order in which they lie.
-const SORT_FROM: usize = 64 << 10;
+use crate::work::front;
 
 /// Stores every payload whose blob is not among `stored`, and returns the blobs in order.
 pub fn ingest(
@@ -22,29 +18,18 @@ pub fn ingest(
     stored: &BTreeSet<Digest>,
     work: &Work,
 ) -> Result<Vec<Blob>> {
-    let total = payloads.iter().map(|payload| payload.text.len()).sum();
-    // Blobs of like size finish together in the hash's lanes, and the small ones even out the threads.
-    let mut payloads: Vec<_> = payloads.iter().copied().enumerate().collect();
-    payloads.sort_by_key(|(_, payload)| Reverse(payload.text.len().max(SORT_FROM)));
-    let size = |(_, payload): &(usize, &Payload)| payload.text.len();
-    let jobs = jobs(payloads, store.algorithm().lanes(), work, size);
-    let blobs = work.map(jobs, total, |decoded: &mut Vec<u8>, job| {
-        let mut blobs = Vec::with_capacity(job.len());
-        for batch in hash_batches(store, job, size) {
-            let (indices, batch): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-            blobs.extend(indices.into_iter().zip(match batch[..] {
-                [large] if large.text.len() > LARGEST_IN_BATCH => {
-                    vec![ingest_large(store, large, stored, work)?]
-                }
-                _ => ingest_batch(store, &batch, stored, decoded)?,
-            }));
-            work.check()?;
-        }
-        Ok(blobs)
-    })?;
-    let mut blobs: Vec<_> = blobs.into_iter().flatten().collect();
-    blobs.sort_by_key(|(index, _)| *index);
-    Ok(blobs.into_iter().map(|(_, blob)| blob).collect())
+    map_batches(
+        store,
+        payloads.iter().copied(),
+        |payload| payload.text.len(),
+        work,
+        |buffer, batch| match batch[..] {
+            [large] if large.text.len() > LARGEST_IN_BATCH => {
+                Ok(vec![ingest_large(store, large, stored, work)?])
+            }
+            _ => ingest_batch(store, &batch, stored, buffer),
+        },
+    )
 }
 
 fn ingest_large(store: &Store, payload: &Payload, stored: &BTreeSet<Digest>, work: &Work) -> Result<Blob> {

@@ -10,6 +10,7 @@ mod document;
 mod files;
 mod ingest;
 mod pack;
+mod pack_stream;
 mod pinning;
 mod pointer;
 mod render;
@@ -18,8 +19,9 @@ mod report;
 mod run;
 mod scan;
 mod spelling;
-mod stream;
 mod unpack;
+mod unpack_stream;
+mod window;
 
 pub(crate) use document::pack_document;
 pub use document::{Document, Split};
@@ -35,14 +37,6 @@ fn take_front<'a>(out: &mut &'a mut [u8], len: usize) -> &'a mut [u8] {
     let (front, rest) = std::mem::take(out).split_at_mut(len);
     *out = rest;
     front
-}
-
-/// The first `len` bytes of a buffer that is reused, and so only ever zeroed as it grows.
-fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if buffer.len() < len {
-        buffer.resize(len, 0);
-    }
-    &mut buffer[..len]
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Packs text that is in memory: a whole document, or one window of a stream.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 use std::ops::Range;
 
 use super::ingest::ingest;
@@ -59,6 +60,15 @@ impl Piece<'_> {
         starts.zip(ends).map(|(start, end)| start..end)
     }
 
+    fn write(&self, pointers: &[String], out: &mut impl Write) -> io::Result<()> {
+        let pointers = self.payloads.iter().map(|(_, index)| pointers[*index].as_str()).chain([""]);
+        for ((literal, escapes), pointer) in self.literals().zip(&self.escapes).zip(pointers) {
+            pointer::write_text(&self.text[literal.clone()], literal.len() + escapes, out)?;
+            out.write_all(pointer.as_bytes())?;
+        }
+        Ok(())
+    }
+
     fn packed_len(&self, pointers: &[String]) -> usize {
         let literals: usize =
             self.literals().zip(&self.escapes).map(|(text, escapes)| text.len() + escapes).sum();
@@ -82,15 +92,13 @@ impl Packed<'_> {
         let jobs =
             self.pieces.iter().map(|piece| (piece, take_front(&mut out, piece.packed_len(&self.pointers))));
         work.map(jobs.collect(), size, |(): &mut (), (piece, mut out)| {
-            let pointers = piece.payloads.iter().map(|(_, index)| self.pointers[*index].as_str()).chain([""]);
-            for ((literal, escapes), pointer) in piece.literals().zip(&piece.escapes).zip(pointers) {
-                let literal = &piece.text[literal];
-                pointer::copy_escaping(literal, take_front(&mut out, literal.len() + escapes));
-                take_front(&mut out, pointer.len()).copy_from_slice(pointer.as_bytes());
-            }
-            Ok(())
+            piece.write(&self.pointers, &mut out).map_err(Error::stream)
         })?;
         Ok(())
+    }
+
+    pub(super) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        self.pieces.iter().try_for_each(|piece| piece.write(&self.pointers, out))
     }
 
     pub fn to_vec(&self, work: &Work) -> Result<Vec<u8>> {
@@ -170,13 +178,7 @@ impl<'a> Packer<'a> {
         let mut pieces: Vec<Piece> = scanned.into_iter().map(|(piece, _)| piece).collect();
         let payloads = distinct.into_payloads();
         let mentioned = pieces.iter_mut().flat_map(|piece| std::mem::take(&mut piece.mentioned)).collect();
-        let pointers = self.store_payloads(&payloads, mentioned)?;
-        if !last {
-            payloads
-                .iter()
-                .zip(&pointers)
-                .for_each(|(payload, pointer)| self.earlier.remember(payload.text, pointer));
-        }
+        let pointers = self.store_payloads(&payloads, mentioned, last)?;
         self.tally.report.payloads += pieces.iter().map(|piece| piece.payloads.len() as u64).sum::<u64>();
         Ok(Packed { pieces, pointers: pointers.iter().map(Pointer::to_string).collect() })
     }
@@ -215,6 +217,7 @@ impl<'a> Packer<'a> {
         &mut self,
         payloads: &[Payload],
         mentioned: BTreeMap<Digest, FileType>,
+        last: bool,
     ) -> Result<Vec<Pointer>> {
         if payloads.is_empty() && mentioned.is_empty() {
             return Ok(Vec::new());
@@ -235,17 +238,21 @@ impl<'a> Packer<'a> {
         step.claim(&mentioned)?;
         drop(step);
         self.mentioned.extend(mentioned.iter().map(|blob| blob.digest));
+        let pointer = |blob, payload: &Payload| Pointer {
+            algorithm: self.store.algorithm(),
+            blob,
+            spelling: payload.spelling.clone(),
+        };
+        let seen_before =
+            unknown.iter().zip(&written).filter(|(_, blob)| !last && self.tally.blobs.contains(&blob.digest));
+        self.earlier.remember(seen_before.map(|(payload, blob)| (payload.text, pointer(*blob, payload))));
         for blob in &written {
             self.tally.add(blob);
         }
 
         let mut written = written.into_iter();
         let blobs = known.into_iter().filter_map(|blob| blob.or_else(|| written.next()));
-        let algorithm = self.store.algorithm();
-        Ok(blobs
-            .zip(payloads)
-            .map(|(blob, p)| Pointer { algorithm, blob, spelling: p.spelling.clone() })
-            .collect())
+        Ok(blobs.zip(payloads).map(|(blob, payload)| pointer(blob, payload)).collect())
     }
 
     pub fn needed(&self) -> impl Iterator<Item = &Digest> {

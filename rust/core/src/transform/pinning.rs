@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::files::{Source, open_source};
 use super::pointer::{self, PREFIX, PREFIXES};
-use super::stream::Window;
 use super::unpack::Unpacked;
+use super::window::Window;
 use crate::Result;
 use crate::store::Store;
 use crate::work::Work;

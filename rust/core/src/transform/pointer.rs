@@ -1,13 +1,12 @@
 //! The text that stands in for a payload, and the escape that keeps look-alikes apart from it.
 //! `docs/format.md` has the grammar.
 
-use std::fmt;
 use std::sync::LazyLock;
+use std::{fmt, io};
 
 use memchr::memmem::Finder;
 
 use super::spelling::{MAX_ESCAPE, MAX_SEPARATOR, MAX_WIDTH, MIN_WIDTH, Spelling, Wrap};
-use super::take_front;
 use crate::hash::{Algorithm, Digest};
 use crate::store::{Blob, FileType};
 
@@ -122,27 +121,17 @@ pub fn mentioned(after_prefix: &[u8], algorithm: Algorithm) -> Option<(Digest, F
     Some((digest, likely.unwrap_or(FileType::UNKNOWN)))
 }
 
-/// Copies text, adding the end mark to each prefix. `out` has one more byte for each.
-pub fn copy_escaping(text: &[u8], mut out: &mut [u8]) {
+/// Writes text as `len` bytes: if that is more, with the end mark added to each prefix; if less, taken from each.
+pub fn write_text(text: &[u8], len: usize, out: &mut impl io::Write) -> io::Result<()> {
     let mut copied = 0;
-    for at in PREFIXES.find_iter(text).take(out.len() - text.len()) {
-        let end = at + PREFIX.len();
-        take_front(&mut out, end - copied).copy_from_slice(&text[copied..end]);
-        take_front(&mut out, 1)[0] = END;
-        copied = end;
+    for end in PREFIXES.find_iter(text).take(len.abs_diff(text.len())).map(|at| at + PREFIX.len()) {
+        out.write_all(&text[copied..end])?;
+        if len > text.len() {
+            out.write_all(&[END])?;
+        }
+        copied = end + usize::from(len < text.len());
     }
-    out.copy_from_slice(&text[copied..]);
-}
-
-/// The reverse of [`copy_escaping`].
-pub fn copy_unescaping(text: &[u8], mut out: &mut [u8]) {
-    let mut copied = 0;
-    for at in PREFIXES.find_iter(text).take(text.len() - out.len()) {
-        let end = at + PREFIX.len();
-        take_front(&mut out, end - copied).copy_from_slice(&text[copied..end]);
-        copied = end + 1;
-    }
-    out.copy_from_slice(&text[copied..]);
+    out.write_all(&text[copied..])
 }
 
 /// The latest position up to `at` where packed text can be cut without splitting a pointer or an escape.

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
-use super::batching::{LARGEST_IN_BATCH, hash_batches, jobs};
+use super::batching::{LARGEST_IN_BATCH, jobs, map_batches};
 use super::codec::{CHUNK_BYTES, Encoder};
 use super::pointer::{self, Pointer};
 use super::take_front;
@@ -64,20 +64,20 @@ pub fn render(plan: &Unpacked, segments: &[Segment], mut out: &mut [u8], work: &
             },
         }
     }
-    // Both passes give each thread long stretches, which it fills while their new pages are in its cache.
-    let bytes = firsts.iter().map(|(_, place)| place.len()).sum();
-    let payloads =
-        jobs(firsts.iter_mut().collect(), plan.store.algorithm().lanes(), work, |(_, place)| place.len());
-    work.map(payloads, bytes, |buffer: &mut Vec<u8>, job| {
-        hash_batches(plan.store, job, |(_, place)| place.len())
-            .into_iter()
-            .try_for_each(|batch| render_payloads(plan.store, batch, buffer, work))
-    })?;
-    let bytes = copies.iter().map(|(_, place)| place.len()).sum();
-    work.map(jobs(copies, 1, work, |(_, place)| place.len()), bytes, |(): &mut (), job| {
-        for (source, place) in job {
+    map_batches(
+        plan.store,
+        &mut firsts,
+        |(_, place)| place.len(),
+        work,
+        |buffer, batch| render_payloads(plan.store, batch, buffer, work).map(|()| Vec::<()>::new()),
+    )?;
+    let (copies, bytes) = jobs(copies, work, |(_, place)| place.len());
+    work.map(copies, bytes, |(): &mut (), job| {
+        for (source, mut place) in job {
             match source {
-                Source::Packed(text) => pointer::copy_unescaping(text, place),
+                Source::Packed(text) => {
+                    pointer::write_text(text, place.len(), &mut place).map_err(Error::stream)?;
+                }
                 Source::Repeat(first) => place.copy_from_slice(firsts[first].1),
             }
         }
@@ -107,5 +107,5 @@ fn render_payloads(
     for ((pointer, place), content) in batch.into_iter().zip(store.read_blobs(&blobs, buffer)?) {
         Encoder::new(&pointer.spelling).encode_into(content, place).ok_or_else(misfit)?;
     }
-    work.check()
+    Ok(())
 }

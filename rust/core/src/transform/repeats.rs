@@ -19,6 +19,8 @@ const MAX_ALIKE: usize = 64;
 /// Past the header that files of one camera or program share.
 const START: Range<usize> = CACHE_FROM - 32..CACHE_FROM;
 const CACHE_BYTES: usize = 48 << 20;
+/// A log with more images than fit must not spend its time on copying them.
+const REPLACED_PER_WINDOW: usize = 1 << 20;
 /// Smaller payloads are as cheap to hash again as to keep.
 const CACHE_FROM: usize = 16 << 10;
 
@@ -111,18 +113,24 @@ impl Earlier {
         (pointer.spelling == payload.spelling && **text == *payload.text).then_some(pointer)
     }
 
-    pub fn remember(&mut self, text: &[u8], pointer: &Pointer) {
-        let key = sample(text);
-        if !(CACHE_FROM..CACHE_BYTES / 4).contains(&text.len()) || self.by_sample.contains_key(&key) {
-            return;
-        }
-        self.bytes += text.len();
-        // Any entry may go: dropping the oldest would never hit in a log that cycles through its images.
-        while self.bytes > CACHE_BYTES
-            && let Some((_, (dropped, _))) = self.by_sample.extract_if(|_, _| true).next()
+    /// Takes the payloads of a window that have come up for a second time.
+    pub fn remember<'t>(&mut self, repeats: impl Iterator<Item = (&'t [u8], Pointer)>) {
+        let mut replaced = 0;
+        for (text, pointer) in repeats.filter(|(text, _)| (CACHE_FROM..CACHE_BYTES / 4).contains(&text.len()))
         {
-            self.bytes -= dropped.len();
+            let key = sample(text);
+            if replaced > REPLACED_PER_WINDOW || self.by_sample.contains_key(&key) {
+                continue;
+            }
+            self.bytes += text.len();
+            // Any entry may go: dropping the oldest would never hit in a log that cycles through its images.
+            while self.bytes > CACHE_BYTES
+                && let Some((_, (dropped, _))) = self.by_sample.extract_if(|_, _| true).next()
+            {
+                self.bytes -= dropped.len();
+                replaced += dropped.len();
+            }
+            self.by_sample.insert(key, (text.into(), pointer));
         }
-        self.by_sample.insert(key, (text.into(), pointer.clone()));
     }
 }

@@ -68,6 +68,7 @@ impl Run {
                 }
                 return Outcome::Paused { at: self.settled.at };
             }
+            self.skip_full_lines(&text[..text.len().min(limit)], &mut cursor);
             let mut next = cursor;
             let wrapped = self.cross_separator(text, &mut next);
             if !wrapped && self.line_is_full(cursor) {
@@ -99,6 +100,19 @@ impl Run {
         if chars > over {
             self.settled =
                 Cursor { at: cursor.at - over, chars: cursor.chars - over, column: cursor.column - over };
+        }
+    }
+
+    /// A short cut over regular lines. It leaves the last of them to `follow`, which notes where that starts.
+    fn skip_full_lines(&mut self, text: &[u8], cursor: &mut Cursor) {
+        let Some(wrap) = self.spelling.wrap.as_ref().filter(|wrap| wrap.width == cursor.column) else {
+            return;
+        };
+        if let lines @ 2.. = self.literal.lines(&text[cursor.at..], &wrap.separator, wrap.width) {
+            let width = wrap.width;
+            let at = cursor.at + (lines - 1) * (wrap.separator.len() + width) - width;
+            *cursor = Cursor { at, chars: cursor.chars + (lines - 2) * width, column: 0 };
+            self.advance(cursor, width, width);
         }
     }
 

@@ -8,7 +8,8 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::pack::Packer;
-use super::stream::{pack_stream, unpack_stream};
+use super::pack_stream::pack_stream;
+use super::unpack_stream::unpack_stream;
 use super::*;
 use crate::hash::Algorithm;
 use crate::store::{OpenOptions, Store};

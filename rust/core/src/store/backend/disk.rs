@@ -45,3 +45,11 @@ pub fn sync_file_system(path: &Path) -> io::Result<bool> {
     drop(folder);
     Ok(cfg!(target_os = "linux"))
 }
+
+/// Starts writing a file's pages to the disk without waiting. Those that are on their way stay cached.
+pub fn start_write_back(file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}

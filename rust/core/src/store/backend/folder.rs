@@ -203,6 +203,10 @@ impl Write for StagedFile {
 }
 
 impl Staged for StagedFile {
+    fn write_back_soon(&mut self) {
+        self.file.iter().for_each(|file| disk::start_write_back(file.as_file()));
+    }
+
     fn publish(&mut self, key: &str, existing: &Existing, sync: bool) -> io::Result<bool> {
         if sync {
             self.file.as_ref().ok_or_else(published)?.as_file().sync_all()?;

@@ -115,6 +115,9 @@ pub enum Lifetime {
 }
 
 pub trait Staged: Write + Send {
+    /// A hint that a sync will follow.
+    fn write_back_soon(&mut self) {}
+
     /// Gives the file its name, with `sync` only once its content would survive a power cut.
     /// Returns `false`, and can be called again with the same key, if what is there is to stay.
     fn publish(&mut self, key: &str, existing: &Existing, sync: bool) -> io::Result<bool>;

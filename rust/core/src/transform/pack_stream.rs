@@ -1,0 +1,96 @@
+//! Packs input of any size through a window.
+
+use std::io::{Read, Write};
+
+use super::ingest::stream_into;
+use super::pack::{LOOKBEHIND, Packer, Resume};
+use super::pointer::Pointer;
+use super::repeats::Payload;
+use super::run::{Outcome, Run};
+use super::scan::Scanner;
+use super::window::Window;
+use crate::work::Work;
+use crate::{Error, Result};
+
+impl Window<'_> {
+    /// Slides to `from`, keeping what the packer looks back on, and returns `from` in the new window.
+    fn slide_to(&mut self, from: Resume, work: &Work) -> Result<Resume> {
+        let done = from.emit.saturating_sub(LOOKBEHIND);
+        self.slide(done, work)?;
+        work.set_done(self.offset);
+        Ok(Resume { emit: from.emit - done, scan: from.scan - done })
+    }
+}
+
+/// Packs all of `source`. The blobs are claimed, and pinning them is left to the caller.
+pub fn pack_stream(
+    packer: &mut Packer,
+    source: &mut dyn Read,
+    target: &mut impl Write,
+    window: usize,
+) -> Result<()> {
+    let mut window = Window::new(source, window);
+    let mut from = window.slide_to(Resume::default(), packer.work)?;
+    loop {
+        let (packed, mut next) = packer.pack_window(window.bytes(), from, window.last)?;
+        packed.write_to(target).map_err(Error::stream)?;
+        packer.tally.report.bytes_out += packed.size() as u64;
+        if window.last {
+            packer.tally.report.bytes_in = window.offset + window.filled as u64;
+            return Ok(());
+        }
+        // With this much undecided, one run is longer than sliding the window could pay for.
+        if next.scan < window.capacity / 2 {
+            match pack_long_payload(packer, &mut window, next, target)? {
+                Some(after) => next = after,
+                None => window.capacity *= 2,
+            }
+        }
+        from = if window.last { next } else { window.slide_to(next, packer.work)? };
+    }
+}
+
+/// Streams the run at `from` into a blob. `None` if it cannot yet be told whether it is a payload.
+fn pack_long_payload(
+    packer: &mut Packer,
+    window: &mut Window,
+    mut from: Resume,
+    target: &mut impl Write,
+) -> Result<Option<Resume>> {
+    let mut run = Run::new(packer.min_size);
+    let follow = |run: &mut Run, window: &Window, at: usize| {
+        let limit = Scanner { text: window.bytes(), last: window.last, min_size: packer.min_size }.limit();
+        match run.follow(window.bytes(), at, limit) {
+            Outcome::Ended { end, .. } => (end, true),
+            Outcome::Paused { at } => (at, false),
+        }
+    };
+    let (mut end, mut ended) = follow(&mut run, window, from.scan);
+    if !run.is_payload() {
+        return Ok(None);
+    }
+    let held_back = window.bytes()[from.emit..from.scan].to_vec();
+    let mut writer = packer.store.blob_writer()?;
+    loop {
+        let part = Payload { text: &window.bytes()[from.scan..end], spelling: run.spelling.clone() };
+        stream_into(&mut writer, &part, packer.work)?;
+        from = Resume { emit: end, scan: end };
+        if ended {
+            break;
+        }
+        from = window.slide_to(from, packer.work)?;
+        (end, ended) = follow(&mut run, window, from.scan);
+    }
+    let blob = writer.blob();
+    if !packer.tally.blobs.contains(&blob.digest) {
+        packer.commit.step(packer.work)?.claim([&blob])?;
+        writer.finish(packer.work)?;
+    }
+    packer.tally.add(&blob);
+    packer.tally.report.payloads += 1;
+    let pointer = Pointer { algorithm: packer.store.algorithm(), blob, spelling: run.spelling };
+    let text = [&held_back, pointer.to_string().as_bytes()].concat();
+    target.write_all(&text).map_err(Error::stream)?;
+    packer.tally.report.bytes_out += text.len() as u64;
+    Ok(Some(from))
+}
