@@ -51,7 +51,7 @@ def measure(work: Callable[[], T]) -> tuple[T, Cost]:
     return result, Cost(wall=time.perf_counter() - start, cpu=_cpu_time() - cpu, peak=peak_memory())
 
 
-def warm_memory(size: int = 3 << 29) -> None:
+def _warm_memory(size: int = 3 << 29) -> None:
     """Touches memory and frees it. A virtual machine may have given its free pages back to its host, and then
     pays several times the usual price for whichever of them a contestant happens to get."""
     with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
@@ -70,8 +70,8 @@ def in_fresh_process(
     )
     # Otherwise this step would pay for writing back the files of the one before.
     os.sync()
-    if os.environ.get("WARM_MEMORY"):
-        warm_memory()
+    if sys.platform == "linux" and not os.environ.get("COLD_MEMORY"):
+        _warm_memory()
     command = [python, "-c", code, *map(str, arguments)]
     done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, check=False)
     if done.returncode:
