@@ -68,7 +68,7 @@ def test_nothing_of_the_content_is_inside_the_store(encrypted_place):
         ("\n", "is empty"),
         (KEY[:31], r"too short \(31 bytes\)"),
         (KEY.hex()[:32], r"too short \(16 bytes\)"),
-        ("a passphrase that is long, but not a key", "neither 32 bytes nor 64 hex digits"),
+        ("correct horse battery staple 123", "neither 32 random bytes nor 64 hex digits"),
     ],
 )
 def test_each_bad_key_has_its_own_error(encrypted_place, key, cause):

@@ -174,3 +174,17 @@ def test_the_simulated_power_cut_does_lose_what_was_not_synced(fresh):
         store.save(snapshot("new", 0, 3))
         assert "store/snapshots/new.json" not in dict(disk.image(lambda _: False))
         assert dict(disk.image(lambda is_directory: is_directory))["store/snapshots/new.json"] == b""
+
+
+def test_check_does_not_call_a_blob_damaged_when_only_the_disk_failed(fresh):
+    store, _ = fresh()
+
+    def check():
+        assert {problem.kind for problem in store.check().problems} == {"unreadable"}
+
+    def before(name, path):
+        return errno.EIO if name == "read" and "/media/" in str(path.readlink()) else None
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CHATMEDIA_THREADS", "1")
+        assert traced(check, (), before)

@@ -278,3 +278,16 @@ if not os.fork():
     os._exit(store.pack(data) != packed or store.unpack(packed) != data)
 print(os.wait()[1], store.unpack(packed) == data)"""
     assert python(code, store.path, source).communicate()[0] == b"0 True\n"
+
+
+@pytest.mark.parametrize("arguments", ["pipe, 'out'", "__file__, pipe"])
+def test_ctrl_c_ends_the_wait_for_a_named_pipe(store, tmp_path, arguments):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "program.py").write_text(f"""if True:
+        import chatmedia, signal
+        store, pipe = chatmedia.FileStore("store"), "pipe"
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        store.pack_file({arguments})""")
+    done = subprocess.run([sys.executable, "program.py"], cwd=tmp_path, capture_output=True, timeout=60)
+    assert b"KeyboardInterrupt" in done.stderr

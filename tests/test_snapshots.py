@@ -241,11 +241,46 @@ def test_a_description_cannot_pass_other_bytes_off_as_an_image(store):
         store.save(Snapshot(messages=[], media=[entry]))
 
 
-def test_messages_saved_without_their_media_list_still_keep_the_blobs(store):
+def test_messages_saved_without_their_media_list_keep_the_blobs_or_fail(place):
+    store = place.open()
     store.save(with_image())
-    store.save(Snapshot(id="copy", messages=store.load("chat").messages))
-    store.delete("chat")
-    assert store.prune(grace=NOW).kept == 1
+    copy = Snapshot(id="copy", messages=store.load("chat").messages)
+    if "hash" not in place.options:
+        store.save(copy)
+        store.delete("chat")
+        assert store.prune(grace=NOW).kept == 1
+        store.delete("copy")
+        store.prune(grace=NOW)
+    with pytest.raises(MediaMissingError):
+        store.save(copy)
+
+
+def test_save_repairs_a_blob_that_was_cut_after_put(place):
+    store, snapshot = place.open(), with_image()
+    store.put(snapshot.media[0])
+    place.write(place.blobs()[0], b"")
+    store.save(snapshot)
+    assert store.check().ok
+
+
+def test_nothing_is_acknowledged_once_the_store_is_gone(place):
+    store = place.open()
+    place.remove("store.json")
+    with pytest.raises(StoreError, match="removed or made anew"):
+        store.save(Snapshot(messages=[]))
+    place.open(key=bytes(32))
+    with pytest.raises(StoreError, match="removed or made anew"):
+        store.pack(b64(png()).encode())
+
+
+@pytest.mark.parametrize("time", ["2x26-01-01T00:00:00+00:00", "2026-01-01T00:00:00"])
+def test_a_bad_time_does_not_hide_the_other_snapshots(store, time):
+    saved = store.save(Snapshot(id="bad", messages=[])).updated_at.isoformat()
+    good = store.save(Snapshot(id="good", messages=[]))
+    path = store.path / "snapshots/bad.json"
+    path.write_text(path.read_text().replace(saved, time))
+    with pytest.warns(ChatMediaWarning, match="'bad' is damaged"):
+        assert store.list() == [good]
 
 
 def test_put_takes_paths_and_bytes_through_the_gate(place, tmp_path):

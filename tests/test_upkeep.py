@@ -158,7 +158,7 @@ def test_a_killed_writer_leaves_no_lock_and_prune_clears_its_files(store):
         chatmedia.FileStore(sys.argv[1]).pack_file(sys.stdin.buffer, Dying())"""
     assert subprocess.run([sys.executable, "-c", program, store.path], input=payload(0)).returncode == 9
     report = store.prune(grace=NOW)
-    assert (report.removed, report.leftovers) == (1, 1)
+    assert (report.removed, report.leftovers) == (1, 2)
     assert not list(store.path.glob("tmp/*"))
 
 

@@ -12,6 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
 
+from ._files import sync
 from .errors import MediaCorruptError, MediaMissingError, StoreError
 from .reports import Report
 from .store import FileStore, ObjectStore
@@ -150,7 +151,7 @@ class Archiver:
         if not reason:
             # Whoever made the target may not have pinned or synced it.
             self.store._pack_file(source, os.devnull, pin=self.store._pin_of(target))
-            _sync(target)
+            sync(target)
             reason = self._remove(source, target, before)
         return Outcome(removed=not reason, note=reason and f"kept: {reason}")
 
@@ -196,17 +197,6 @@ class _Comparison:
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _sync(path: Path) -> None:
-    for name, mode in (
-        [(path, os.O_RDWR)] if os.name == "nt" else [(path, os.O_RDONLY), (path.parent, os.O_RDONLY)]
-    ):
-        descriptor = os.open(name, mode)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _is_open_for_writing(path: Path) -> bool:

@@ -2,7 +2,9 @@
 
 import io
 import os
-from typing import Protocol, TypeAlias
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -23,11 +25,15 @@ def frozen_bytes(data: BytesLike, instead_of_str: str) -> bytes:
     return data if type(data) is bytes else memoryview(data).tobytes()
 
 
-def check_path_or_binary_file(value: object, role: str, method: str) -> None:
+def path_or_file(value: Any, role: str, method: str) -> AbstractContextManager[Any]:
     if isinstance(value, io.TextIOBase):
         raise TypeError(f"the {role} is open in text mode; open it with '{method[0]}b'")
     if not isinstance(value, str | os.PathLike) and not hasattr(value, method):
         raise TypeError(f"the {role} must be a path or a binary file, not {type(value).__name__}")
+    # A named pipe may wait for ever, and only Python's calls give way to Ctrl-C.
+    if isinstance(value, str | os.PathLike) and Path(value).is_fifo():
+        return io.FileIO(value, method[0])
+    return nullcontext(value)
 
 
 def printable(path: StrPath) -> str:

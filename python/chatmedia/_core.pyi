@@ -96,7 +96,7 @@ class Store:
         place: StrPath,
         *,
         settings: builtins.list[tuple[str, str]] | None,
-        key: bytes | None,
+        key: bytes | str | None,
         hash: str | None,
         durable: bool,
         create: bool,

@@ -21,4 +21,20 @@ def write_private(path: Path, texts: Iterable[str], *, overwrite: bool) -> None:
             file.writelines(texts)
             file.flush()
             os.fsync(file.fileno())
+        if not overwrite:
+            # Of two rivals, only one gets the name.
+            path.touch(0o600, exist_ok=False)
         staged.replace(path)
+    sync(path)
+
+
+def sync(path: Path) -> None:
+    """Makes a file and its name survive a power cut."""
+    for name, mode in (
+        [(path, os.O_RDWR)] if os.name == "nt" else [(path, os.O_RDONLY), (path.parent, os.O_RDONLY)]
+    ):
+        descriptor = os.open(name, mode)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from . import _core
-from ._history import detached_media, media_json
+from ._history import detached_media, media_json, parse_history
 from ._ids import checked_id
 from .errors import MediaMissingError, StoreError
 from .media import Media
@@ -28,13 +28,26 @@ def attached(store: _core.Store, media: Media, *, trusted: bool = False) -> Medi
     return Media._of(store.attach(media._checked, media.name, trusted), media.name)
 
 
-def save(
-    store: _core.Store, snapshot: Snapshot, revision: str, expected: list[str | None] | None
-) -> SnapshotInfo:
+def completed(snapshot: Snapshot) -> Snapshot:
+    """A checked copy whose `media` has all that its messages name, so that prune keeps it."""
     if not isinstance(snapshot, Snapshot):
         raise TypeError(f"save takes a Snapshot, not {type(snapshot).__name__}; write Snapshot(messages=...)")
     # Anew, since `model_copy` and a change to a list get past pydantic.
     snapshot = Snapshot(**vars(snapshot))
+    try:
+        history = parse_history(snapshot.messages, snapshot.media)
+    except ValueError:
+        return snapshot
+    listed = set(snapshot.media)
+    snapshot.media += dict.fromkeys(
+        media for message in history for media in message.media if media not in listed
+    )
+    return snapshot
+
+
+def save(
+    store: _core.Store, snapshot: Snapshot, revision: str, expected: list[str | None] | None
+) -> SnapshotInfo:
     media = [attached(store, each) for each in snapshot.media]
     for each in media:
         # The entry must have the hash that names the blob.
@@ -45,7 +58,7 @@ def save(
         "revision": revision,
         "provider": snapshot.provider,
         "model": snapshot.model,
-        "created_at": snapshot.created_at.isoformat(),
+        "created_at": snapshot.created_at.astimezone(UTC).isoformat(),
         "updated_at": datetime.now(UTC).isoformat(),
         "message_count": len(snapshot.messages) if isinstance(snapshot.messages, list | tuple) else None,
         "title": _title(snapshot.messages),

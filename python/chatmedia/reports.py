@@ -1,5 +1,6 @@
 """What the store's operations report."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -54,7 +55,20 @@ class SnapshotInfo:
         times: dict[str, Any] = {
             name: datetime.fromisoformat(header[name]) for name in ("created_at", "updated_at")
         }
+        if not all(time.tzinfo for time in times.values()):
+            raise ValueError("a time has no zone")
         return cls(**header | times)
+
+
+def _infos(headers: str) -> tuple[list[SnapshotInfo], list[str]]:
+    """Those that are valid, and a message for each of the others."""
+    infos, invalid = [], []
+    for header in json.loads(headers):
+        try:
+            infos.append(SnapshotInfo._of(header))
+        except ValueError as error:
+            invalid.append(f"the snapshot {header['id']!r} is damaged ({error}); restore it from a backup")
+    return infos, invalid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +90,7 @@ class PruneReport:
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     kind: Literal["missing", "damaged", "unreadable"]
-    """The first two are blobs; the last is a snapshot or a piece of a pin."""
+    """The last is a snapshot or a piece of a pin, or a blob that may be sound but could not be read now."""
     name: str
     """A needed blob's hash, or else the file's path in the store."""
     cause: str

@@ -17,8 +17,8 @@ from ._arguments import (
     Readable,
     StrPath,
     Writable,
-    check_path_or_binary_file,
     frozen_bytes,
+    path_or_file,
     printable,
 )
 from .errors import ChatMediaWarning, ConfigError
@@ -50,8 +50,7 @@ class _Store:
         durable: bool = True,
         create: bool = True,
     ) -> Self:
-        if key is not None:
-            key = key.encode(errors="replace") if isinstance(key, str) else frozen_bytes(key, "")
+        key = key if isinstance(key, str | None) else frozen_bytes(key, "")
         self._core = _core.Store.open(
             place, settings=settings, key=key, hash=hash, durable=durable, create=create
         )
@@ -117,10 +116,10 @@ class _Store:
         Raises:
             ConflictError: The stored revision is not `snapshot.revision`, and `overwrite` is not set.
         """
-        from ._saving import new_revision, save
+        from ._saving import completed, new_revision, save
 
-        expected = None if overwrite else [getattr(snapshot, "revision", None)]
-        return save(self._core, snapshot, new_revision(), expected)
+        snapshot = completed(snapshot)
+        return save(self._core, snapshot, new_revision(), None if overwrite else [snapshot.revision])
 
     def load(self, id: str) -> Snapshot:
         """The snapshot as it was saved. Attachments in its `media` are read only when they are needed."""
@@ -130,15 +129,12 @@ class _Store:
 
     def list(self) -> builtins.list[SnapshotInfo]:
         """The headers, the last saved first. One that cannot be read is left out, with a warning."""
-        import json
-
-        from .reports import SnapshotInfo
+        from .reports import _infos
 
         headers, unreadable = self._core.list()
-        _warn_of(unreadable)
-        return sorted(
-            map(SnapshotInfo._of, json.loads(headers)), key=lambda info: info.updated_at, reverse=True
-        )
+        infos, invalid = _infos(headers)
+        _warn_of([*(cause for _, cause in unreadable), *invalid])
+        return sorted(infos, key=lambda info: info.updated_at, reverse=True)
 
     def delete(self, id: str) -> None:
         """Removes a snapshot. Its blobs stay until `prune`."""
@@ -148,15 +144,15 @@ class _Store:
 
     def pins(self) -> builtins.list[str]:
         names, unreadable = self._core.pins()
-        _warn_of(unreadable)
+        _warn_of([cause for _, cause in unreadable])
         return names
 
     def pin(self, name: str, packed: BytesLike | os.PathLike[str] | Readable) -> None:
         """Adds to a pin the blobs that a packed document or file needs."""
         if isinstance(packed, str | bytes | bytearray | memoryview):
             packed = io.BytesIO(frozen_bytes(packed, "encode the text, or give a Path"))
-        check_path_or_binary_file(packed, "packed document", "read")
-        self._core.pin(name, packed)
+        with path_or_file(packed, "packed document", "read") as source:
+            self._core.pin(name, source)
 
     def unpin(self, name: str) -> None:
         """Lets `prune` take the blobs that only this pin needs. What was packed with it then breaks."""
@@ -199,18 +195,20 @@ class _Store:
         without_payload: bool = True,
         progress: Callable[[int], object] | None = None,
     ) -> Report:
-        check_path_or_binary_file(source, "source", "read")
-        check_path_or_binary_file(target, "target", "write")
         pin = self._pin_of(target) if pin is None else pin
-        counts = self._core.pack_file(
-            source,
-            target,
-            pin=pin,
-            min_size=_size(min_size),
-            overwrite=overwrite,
-            without_payload=without_payload,
-            progress=progress,
-        )
+        with (
+            path_or_file(source, "source", "read") as source,
+            path_or_file(target, "target", "write") as target,
+        ):
+            counts = self._core.pack_file(
+                source,
+                target,
+                pin=pin,
+                min_size=_size(min_size),
+                overwrite=overwrite,
+                without_payload=without_payload,
+                progress=progress,
+            )
         return _report(counts, pin)
 
     def _unpack_file(
@@ -221,9 +219,13 @@ class _Store:
         overwrite: bool = True,
         progress: Callable[[int], object] | None = None,
     ) -> Report:
-        check_path_or_binary_file(source, "source", "read")
-        check_path_or_binary_file(target, "target", "write")
-        return _report(self._core.unpack_file(source, target, overwrite=overwrite, progress=progress), None)
+        with (
+            path_or_file(source, "source", "read") as source,
+            path_or_file(target, "target", "write") as target,
+        ):
+            return _report(
+                self._core.unpack_file(source, target, overwrite=overwrite, progress=progress), None
+            )
 
 
 class FileStore(_Store):
@@ -275,7 +277,7 @@ class ObjectStore(_Store):
         return self._core.location
 
 
-def _open_store(place: str, *, key: bytes | None, create: bool) -> FileStore | ObjectStore:
+def _open_store(place: str, *, key: str | None, create: bool) -> FileStore | ObjectStore:
     """The store that a command's option names."""
     if "://" in place:
         return ObjectStore.__new__(ObjectStore)._open(place, settings=[], key=key, create=create)
@@ -288,8 +290,8 @@ def _folder(path: StrPath) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def _warn_of(unreadable: list[tuple[str, str]]) -> None:
-    for _, cause in unreadable:
+def _warn_of(causes: list[str]) -> None:
+    for cause in causes:
         warnings.warn(cause, ChatMediaWarning, stacklevel=3)
 
 

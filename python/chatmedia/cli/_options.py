@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import codecs
 import json
 import re
 import sys
@@ -27,8 +26,8 @@ class StoreOpener:
     def __call__(self, *, create: bool = False) -> FileStore | ObjectStore:
         key = None
         if self.key_file:
-            with self.key_file.open("rb") as file:
-                key = file.read(4096).removeprefix(codecs.BOM_UTF8)
+            with self.key_file.open(encoding="utf-8-sig", errors="replace") as file:
+                key = file.read(4096)
         return _open_store(self.place, key=key, create=create)
 
 

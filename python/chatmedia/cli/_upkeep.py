@@ -67,7 +67,7 @@ def check(quick: bool, open_store: StoreOpener, as_json: bool) -> None:
     else:
         for problem in report.problems:
             say(f"{problem.kind}: {problem.name}: {problem.cause}")
-            if problem.kind != "unreadable":
+            if problem.needed_by or problem.kind == "damaged":
                 say(f"  needed by {', '.join(problem.needed_by) or 'nothing; prune removes it'}")
         counts = (report.snapshots, "snapshot"), (report.pins, "pin"), (report.blobs, "blob")
         say(f"{', '.join(counted(*each) for each in counts)}: {counted(len(report.problems), 'problem')}")

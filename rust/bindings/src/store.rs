@@ -9,6 +9,7 @@ use chatmedia_core::transform::{self, PackOptions, Report, Source, Target, Targe
 use chatmedia_core::work::Work;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::detach::{detached, detached_with_progress};
@@ -20,6 +21,21 @@ use crate::streams::PathOrFile;
 
 #[pyclass(frozen, module = "chatmedia._core")]
 pub struct Store(pub store::Store);
+
+#[derive(FromPyObject)]
+enum Key {
+    Text(String),
+    Bytes(PyBackedBytes),
+}
+
+impl Key {
+    fn parse(self) -> chatmedia_core::Result<UserKey> {
+        match self {
+            Self::Text(text) => UserKey::from_hex(text.as_bytes()),
+            Self::Bytes(bytes) => UserKey::new(&bytes),
+        }
+    }
+}
 
 type Unreadable = Vec<(String, String)>;
 type Counts = (u64, u64, u64, BTreeMap<&'static str, (u64, u64)>);
@@ -53,13 +69,13 @@ impl Store {
         py: Python,
         place: PathBuf,
         settings: Option<Vec<(String, String)>>,
-        key: Option<&[u8]>,
+        key: Option<Key>,
         hash: Option<&str>,
         durable: bool,
         create: bool,
     ) -> PyResult<Self> {
         detached(py, |_| {
-            let (algorithm, key) = (hash.map(str::parse).transpose()?, key.map(UserKey::new).transpose()?);
+            let (algorithm, key) = (hash.map(str::parse).transpose()?, key.map(Key::parse).transpose()?);
             let options = OpenOptions { algorithm, key, durable, create };
             match settings {
                 Some(settings) => store::Store::open_bucket(&place.to_string_lossy(), &settings, options),

@@ -82,7 +82,7 @@ impl Content for Absent {
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
         Err(Error::Missing {
             blob: format!("blob sha256:{}", self.0),
-            store: "a snapshot without its store".into(),
+            store: "a snapshot without its store or its `media` list".into(),
         })
     }
 }

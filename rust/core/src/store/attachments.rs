@@ -42,7 +42,10 @@ impl Store {
     /// The blob of an attachment that is known to have been stored here, if it is still there.
     pub(super) fn find_kept(&self, media: &Media) -> Result<Option<Blob>> {
         match media.known_digest(self.algorithm).filter(|_| media.is_kept_in(&self.location())) {
-            Some(digest) => self.find(digest, FileType::from_mime_type(media.facts.media_type.mime_type)),
+            Some(digest) => {
+                let found = self.find(digest, FileType::from_mime_type(media.facts.media_type.mime_type))?;
+                Ok(found.filter(|blob| blob.size == media.size))
+            }
             None => Ok(None),
         }
     }

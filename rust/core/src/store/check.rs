@@ -1,16 +1,16 @@
 //! Finds every missing or damaged blob, and who needs it. It takes no lock and writes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::io::{self, Read};
 
 use serde::Serialize;
 
 use super::blobs::CHUNK;
 use super::roots::Root;
 use super::{MEDIA, Store};
+use crate::Result;
 use crate::hash::Digest;
 use crate::work::Work;
-use crate::{Error, Result};
 
 #[derive(Serialize)]
 pub struct CheckReport {
@@ -76,19 +76,20 @@ impl Store {
 
         let to_read = if deep { files } else { Vec::new() };
         let verdicts = work.map(to_read, usize::MAX, |buffer: &mut Vec<u8>, (stem, key)| {
-            let cause = match self.hash_of_file(&key, buffer, work) {
-                Err(error) => work.check().map(|()| Some(error.to_string()))?,
-                Ok(digest) => digest
-                    .filter(|digest| self.blob_stem(digest) != stem)
-                    .map(|_| "its bytes do not match its hash".into()),
+            let verdict = match self.hash_of_file(&key, buffer, work) {
+                Ok(digest) if digest.is_none_or(|digest| self.blob_stem(&digest) == stem) => return Ok(None),
+                Ok(_) => ("damaged", "its bytes do not match its hash".into()),
+                Err(cause) if cause.kind() == io::ErrorKind::InvalidData => ("damaged", cause.to_string()),
+                // A fault of the disk or the network says nothing of the blob.
+                Err(cause) => work.check().map(|()| ("unreadable", cause.to_string()))?,
             };
-            Ok(cause.map(|cause| (stem, key, cause)))
+            Ok(Some((stem, key, verdict)))
         })?;
-        for (stem, key, cause) in verdicts.into_iter().flatten() {
+        for (stem, key, (kind, cause)) in verdicts.into_iter().flatten() {
             let (name, needed_by) = needs
                 .remove(&stem)
                 .map_or((key, BTreeSet::new()), |(digest, by)| (self.reference(&digest), by));
-            report.problems.push(Problem { kind: "damaged", name, cause, needed_by });
+            report.problems.push(Problem { kind, name, cause, needed_by });
         }
         Ok(report)
     }
@@ -115,16 +116,16 @@ impl Store {
         needs
     }
 
-    fn hash_of_file(&self, key: &str, buffer: &mut Vec<u8>, work: &Work) -> Result<Option<Digest>> {
-        let Some(mut file) = self.files.open(key).map_err(Error::stream)? else { return Ok(None) };
+    fn hash_of_file(&self, key: &str, buffer: &mut Vec<u8>, work: &Work) -> io::Result<Option<Digest>> {
+        let Some(mut file) = self.files.open(key)? else { return Ok(None) };
         let mut hasher = self.algorithm.hasher();
         buffer.resize(CHUNK, 0);
         loop {
-            match file.reader.read(buffer).map_err(Error::stream)? {
+            match file.reader.read(buffer)? {
                 0 => return Ok(Some(hasher.finish())),
                 len => hasher.update(&buffer[..len]),
             }
-            work.check()?;
+            work.check().map_err(io::Error::other)?;
         }
     }
 }

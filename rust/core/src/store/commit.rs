@@ -35,6 +35,7 @@ impl<'a> Commit<'a> {
         if self.unsynced.len() >= SYNC_EVERY {
             self.sync_blobs()?;
         }
+        self.store.confirm_identity()?;
         let lock = self.store.backend.lock(Lock::Step, work).map_err(self.store.failed("take", "a lock"))?;
         Ok(Step { lock, commit: self })
     }

@@ -11,16 +11,19 @@ pub const SALT_LEN: usize = 32;
 pub struct UserKey([u8; 32]);
 
 impl UserKey {
-    /// Takes 32 bytes, or their 64 hex digits.
+    /// Takes 32 bytes, or the content of a key file.
     pub fn new(given: &[u8]) -> Result<Self> {
-        let bytes = hex::decode(given.trim_ascii()).ok().filter(|bytes| !bytes.is_empty());
-        // 32 hex digits are half a key, and not 32 random bytes.
-        let bytes = bytes.as_deref().unwrap_or(given);
-        bytes.try_into().map(Self).map_err(|_| {
-            let fault = match bytes.len() {
-                _ if given.trim_ascii().is_empty() => "is empty".into(),
+        given.try_into().map(Self).or_else(|_| Self::from_hex(given))
+    }
+
+    /// Text of any other kind would be a password, which is far easier to guess.
+    pub fn from_hex(text: &[u8]) -> Result<Self> {
+        let decoded = hex::decode(text.trim_ascii());
+        decoded.as_deref().ok().and_then(|bytes| bytes.try_into().ok()).map(Self).ok_or_else(|| {
+            let fault = match decoded.map_or(text.len(), |bytes| bytes.len()) {
+                0 => "is empty".into(),
                 len @ ..32 => format!("is too short ({len} bytes)"),
-                _ => "is neither 32 bytes nor 64 hex digits".into(),
+                _ => "is neither 32 random bytes nor 64 hex digits".into(),
             };
             Error::WrongKey(format!(
                 "the key {fault}; use the 32 bytes of generate_key(), or the file that `chatmedia keygen` writes"

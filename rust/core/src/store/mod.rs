@@ -53,6 +53,8 @@ pub struct Store {
     /// The back end again, through the cipher if there is one.
     files: Arc<dyn Files>,
     keys: Option<Arc<Keys>>,
+    /// As it was on opening.
+    config: Option<Arc<open::Config>>,
     algorithm: Algorithm,
     durable: bool,
 }

@@ -13,7 +13,7 @@ use super::{FORMAT_VERSION, Store};
 use crate::hash::Algorithm;
 use crate::{Error, Result};
 
-const CONFIG: &str = "store.json";
+pub(super) const CONFIG: &str = "store.json";
 /// What an empty folder may hold all the same: the system's droppings, and a rival creator's staging.
 const HARMLESS: [&str; 4] = [STAGING, ".DS_Store", "Thumbs.db", "lost+found"];
 
@@ -32,9 +32,9 @@ impl Default for OpenOptions {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Config {
+pub(super) struct Config {
     version: u32,
     hash: Algorithm,
     /// Wrapped, in hex.
@@ -61,7 +61,14 @@ impl Store {
 
     fn open(backend: Arc<dyn Backend>, options: OpenOptions) -> Result<Self> {
         let algorithm = options.algorithm.unwrap_or(Algorithm::Sha256);
-        let store = Self { files: backend.clone(), backend, keys: None, algorithm, durable: options.durable };
+        let store = Self {
+            files: backend.clone(),
+            backend,
+            keys: None,
+            config: None,
+            algorithm,
+            durable: options.durable,
+        };
         let config = match store.read_config()? {
             Some(config) => config,
             None => store.create(options)?,
@@ -74,7 +81,8 @@ impl Store {
                 algorithm.name()
             )));
         }
-        Self { algorithm: config.hash, ..store }.unlocked(config.master_key, options.key)
+        Self { algorithm: config.hash, config: Some(Arc::new(config.clone())), ..store }
+            .unlocked(config.master_key, options.key)
     }
 
     fn unlocked(self, master_key: Option<String>, key: Option<UserKey>) -> Result<Self> {
@@ -97,6 +105,18 @@ impl Store {
             keys: Some(keys),
             ..self
         })
+    }
+
+    /// Keeps a writer from acknowledging what nobody could read: the disk may be unmounted, or the key another.
+    pub(super) fn confirm_identity(&self) -> Result<()> {
+        let unencrypted = Self { files: self.backend.clone(), ..self.clone() };
+        if unencrypted.read_config()?.as_ref() == self.config.as_deref() {
+            return Ok(());
+        }
+        Err(Error::Store(format!(
+            "{} has been removed or made anew since it was opened; open it again",
+            self.location()
+        )))
     }
 
     fn read_config(&self) -> Result<Option<Config>> {

@@ -56,10 +56,11 @@ impl Store {
     }
 
     pub(super) fn read_piece(&self, key: &str) -> Result<Option<Piece>> {
-        let Some(json) = self.read_file(key)? else { return Ok(None) };
+        let Some(mut json) = self.read_file(key)? else { return Ok(None) };
         let piece: Piece = parse_versioned(&json, &self.describe(key))?;
-        // Written anew, so that a checkout which changed the line ends does no harm.
-        if self.piece_key(&piece.name, &to_json(&piece)) != key {
+        // A checkout on Windows may have added these.
+        json.retain(|byte| *byte != b'\r');
+        if self.piece_key(&piece.name, &json) != key {
             return Err(damaged(&self.describe(key), "its content does not match its name"));
         }
         Ok(Some(piece))

@@ -22,6 +22,7 @@ pub struct PruneReport {
 impl Store {
     /// A dry run takes no lock, so that it writes nothing.
     pub fn prune(&self, grace: Duration, dry_run: bool, work: &Work) -> Result<PruneReport> {
+        self.confirm_identity()?;
         let lock = (!dry_run).then(|| self.backend.lock(Lock::Prune, work)).transpose();
         let lock = lock.map_err(self.failed("take", "a lock"))?;
         let roots = self.roots(work)?;

@@ -5,6 +5,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Existing, Lifetime};
+use super::open::CONFIG;
 use super::{FORMAT_VERSION, LOOKUP_COST, Store};
 use crate::work::Work;
 use crate::{Error, Result};
@@ -109,7 +110,8 @@ impl Store {
             staged.write_all(content)?;
             let published = staged.publish(key, existing, self.durable)?;
             if self.durable {
-                self.backend.sync(&[key.into()])?;
+                // Whoever made the store may not have synced it.
+                self.backend.sync(&[CONFIG.into(), key.into()])?;
             }
             Ok(published)
         };

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use memchr::memmem;
-
 use super::backend::{Existing, Lifetime, Lock};
 use super::snapshots::{BODY, Header, differs_in_case, file_of, key_of};
-use super::{Commit, FORMAT_VERSION, FileType, Store};
+use super::{Commit, FORMAT_VERSION, Store};
 use crate::hash::Digest;
 use crate::media::Media;
 use crate::transform::{Document, pack_document};
 use crate::work::Work;
 use crate::{Error, Result};
-
-/// How this library's messages name an attachment.
-const REFERENCE: &[u8] = b"\"ref\": \"";
 
 /// The revisions that a save may replace, where `None` stands for a new id. Without a list, any.
 pub type Expected<'a> = Option<&'a [Option<String>]>;
@@ -33,23 +28,13 @@ impl Store {
         for media in media.iter().filter(|media| !media.is_kept_in(&self.location())) {
             blobs.insert(commit.keep(media, work)?.digest);
         }
-        let attached =
-            media.iter().map(|media| media.digest(self.algorithm, work)).collect::<Result<BTreeSet<_>>>()?;
-        let strays = self.references_in(&body).filter(|digest| !attached.contains(digest)).collect();
         let header = Header { version: FORMAT_VERSION, ..header };
-        let mut save = Save { store: self, key: key_of(&header.id), header, body, blobs, strays, expected };
+        let mut save = Save { store: self, key: key_of(&header.id), header, body, blobs, expected };
         // A prune may have taken what was put long ago. Once claimed, it stays.
         while let Some(gone) = save.attempt(&mut commit, media, work)? {
             save.blobs.insert(commit.keep(gone, work)?.digest);
         }
         Ok(())
-    }
-
-    fn references_in<'t>(&'t self, body: &'t [u8]) -> impl Iterator<Item = Digest> + 't {
-        let len = self.algorithm.name().len() + 65;
-        memmem::find_iter(body, REFERENCE).filter_map(move |at| {
-            self.digest_of(str::from_utf8(body[at + REFERENCE.len()..].get(..len)?).ok()?)
-        })
     }
 }
 
@@ -60,8 +45,6 @@ struct Save<'a> {
     body: Vec<u8>,
     /// Those that the commit has claimed.
     blobs: BTreeSet<Digest>,
-    /// Named in the body but not listed as attachments: kept if they are there.
-    strays: BTreeSet<Digest>,
     expected: Expected<'a>,
 }
 
@@ -73,19 +56,14 @@ impl Save<'_> {
         let step = commit.step(work)?;
         let _file = store.backend.lock(Lock::File(key), work).map_err(store.failed("lock", key))?;
         let (existing, rooted) = self.previous()?;
-        let is_safe = |digest: &Digest| self.blobs.contains(digest) || rooted.contains(digest);
-
-        let strays = self.strays.iter().filter(|digest| !is_safe(digest));
-        let mut found = store.existing(strays.map(|digest| (*digest, FileType::UNKNOWN)), work)?;
-        let mut needed = &self.blobs | &(&self.strays & &rooted);
+        let (mut needed, mut found) = (self.blobs.clone(), Vec::new());
         for media in media {
             let digest = media.digest(store.algorithm, work)?;
-            if needed.insert(digest) && !is_safe(&digest) {
+            if needed.insert(digest) && !rooted.contains(&digest) {
                 let Some(blob) = store.find_kept(media)? else { return Ok(Some(media)) };
                 found.push(blob);
             }
         }
-        needed.extend(found.iter().map(|blob| blob.digest));
         if store.durable {
             let keys: Vec<_> =
                 found.iter().map(|blob| store.blob_key(&blob.digest, blob.file_type)).collect();
@@ -113,7 +91,9 @@ impl Save<'_> {
             (None, Some(expected)) if expected.contains(&None) => {
                 return Ok((Existing::Keep, BTreeSet::new()));
             }
-            (None, Some(_)) => return Err(self.conflict("has been deleted")),
+            (None, Some(_)) => {
+                return Err(self.conflict("has been deleted, or is a copy that needs revision=None"));
+            }
             (Some((front, tag)), _) => (front?, tag),
         };
         let Some(expected) = self.expected.or(differs_in_case(&front.header.id, id).then_some(&[])) else {

@@ -81,7 +81,9 @@ impl Backend for Bucket {
     }
 
     fn remove(&self, key: &str) -> io::Result<()> {
-        unless(ErrorKind::NotFound, wait(self.0.client()?.delete(&self.0.path(key)?))).map(drop)
+        self.0
+            .changed(unless(ErrorKind::NotFound, wait(self.0.client()?.delete(&self.0.path(key)?))))
+            .map(drop)
     }
 
     fn touch(&self, _: &str) -> io::Result<()> {
@@ -239,6 +241,6 @@ impl Staged for Upload {
             Existing::Unchanged(tag) => PutMode::Update(UpdateVersion { e_tag: tag.clone(), version: None }),
         };
         let sent = wait(client.put_opts(&path, self.next_part(size)?.into(), mode.into()));
-        Ok(unless(ErrorKind::AlreadyExists, sent)?.is_some())
+        Ok(self.bucket.0.changed(unless(ErrorKind::AlreadyExists, sent))?.is_some())
     }
 }

@@ -15,11 +15,15 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-pub fn create_temporary(folder: &Path, suffix: &str) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(TEMPORARY_PREFIX).rand_bytes(12).suffix(suffix).tempfile_in(folder)
+pub fn create_temporary(folder: &Path, extension: &str) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .rand_bytes(12)
+        .suffix(&format!(".{extension}"))
+        .tempfile_in(folder)
 }
 
-pub fn open_lock(path: &Path) -> io::Result<File> {
+pub fn open_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::locks::{self, Held};
 use super::{
@@ -18,7 +18,8 @@ use crate::work::Work;
 
 /// From this many files on, one flush of the file system is cheaper than a flush for each.
 const FLUSH_TOGETHER_FROM: usize = 24;
-const CLAIM: &str = ".claim";
+const CLAIM: &str = "claim";
+const TEMPORARY: &str = "tmp";
 
 pub struct Folder {
     root: Arc<Path>,
@@ -46,10 +47,10 @@ impl Folder {
         Self { root: root.into() }
     }
 
-    fn temporary(&self, suffix: &str, lifetime: Lifetime) -> io::Result<NamedTempFile> {
+    fn temporary(&self, lifetime: Lifetime) -> io::Result<NamedTempFile> {
         let folder = self.root.join(STAGING);
         loop {
-            let file = in_folder(&folder, || disk::create_temporary(&folder, suffix))?;
+            let file = in_folder(&folder, || disk::create_temporary(&folder, TEMPORARY))?;
             // The lock shows that the writer lives. Until it is taken, prune may remove the file.
             if lifetime == Lifetime::Step || file.as_file().lock().and_then(|()| file.path().try_exists())? {
                 return Ok(file);
@@ -59,7 +60,7 @@ impl Folder {
 
     fn take(&self, name: &str, exclusive: bool, work: &Work) -> io::Result<Held> {
         let folder = self.root.join(LOCKS);
-        locks::acquire(in_folder(&folder, || disk::open_lock(&folder.join(name)))?, exclusive, work)
+        locks::acquire(in_folder(&folder, || disk::open_private(&folder.join(name)))?, exclusive, work)
     }
 }
 
@@ -76,7 +77,7 @@ impl Files for Folder {
     }
 
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>> {
-        Ok(Box::new(StagedFile { file: Some(self.temporary(".tmp", lifetime)?), root: self.root.clone() }))
+        Ok(Box::new(StagedFile { file: Some(self.temporary(lifetime)?), root: self.root.clone() }))
     }
 }
 
@@ -149,36 +150,55 @@ impl Backend for Folder {
     }
 
     fn claim(&self) -> io::Result<Box<dyn Claim>> {
-        Ok(Box::new(self.temporary(CLAIM, Lifetime::Long)?))
+        let owner = self.temporary(Lifetime::Long)?;
+        let path = owner.path().with_extension(CLAIM);
+        Ok(Box::new(ClaimFile {
+            file: disk::open_private(&path)?,
+            _path: TempPath::try_from_path(path)?,
+            _owner: owner,
+        }))
     }
 
     fn writers(&self) -> io::Result<Writers> {
         let mut writers = Writers::default();
         let ours = format!("{STAGING}/{}", disk::TEMPORARY_PREFIX);
         for entry in self.entries(STAGING)?.into_iter().filter(|entry| entry.key.starts_with(&ours)) {
-            let Some(mut file) = unless_absent(File::open(self.root.join(&entry.key)))? else { continue };
-            if locks::try_take(&file, true)? {
+            let path = self.root.join(&entry.key);
+            if if_abandoned(&path, || Ok(()))? {
                 writers.leftovers.push(entry);
             } else if entry.key.ends_with(CLAIM) {
-                file.read_to_end(&mut writers.claimed)?;
+                writers.claimed.extend(unless_absent(fs::read(path))?.unwrap_or_default());
             }
         }
         Ok(writers)
     }
 
     fn remove_leftover(&self, key: &str) -> io::Result<()> {
-        match unless_absent(File::open(self.root.join(key)))? {
-            Some(file) if locks::try_take(&file, true)? => self.remove(key),
-            _ => Ok(()),
-        }
+        if_abandoned(&self.root.join(key), || self.remove(key)).map(drop)
     }
 }
 
-impl Hold for NamedTempFile {}
+/// Runs `action` if no living writer has locked this temporary file, or the one that this claim belongs to.
+fn if_abandoned(path: &Path, action: impl FnOnce() -> io::Result<()>) -> io::Result<bool> {
+    let owner = unless_absent(File::open(path.with_extension(TEMPORARY)))?;
+    if owner.as_ref().map_or_else(|| path.try_exists(), |owner| locks::try_take(owner, true))? {
+        return action().map(|()| true);
+    }
+    Ok(false)
+}
 
-impl Claim for NamedTempFile {
+/// The lock is on another file, since on Windows it would keep prune from reading this one.
+struct ClaimFile {
+    file: File,
+    _path: TempPath,
+    _owner: NamedTempFile,
+}
+
+impl Hold for ClaimFile {}
+
+impl Claim for ClaimFile {
     fn add(&mut self, lines: &[u8]) -> io::Result<()> {
-        self.as_file().write_all(lines)
+        self.file.write_all(lines)
     }
 }
 

@@ -6,6 +6,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant, SystemTime};
 
 use object_store::{ObjectStoreExt, PutPayload};
@@ -41,6 +42,7 @@ pub struct Lease {
     key: String,
     renewed: Arc<Mutex<Moment>>,
     renewal: JoinHandle<()>,
+    doubts_before: u64,
 }
 
 impl Lease {
@@ -65,7 +67,7 @@ impl Lease {
             }
         };
         let renewal = runtime::runtime().map_err(io::Error::other)?.spawn(renew);
-        let lease = Self { s3: s3.clone(), key, renewed, renewal };
+        let lease = Self { s3: s3.clone(), key, renewed, renewal, doubts_before: s3.doubts.load(SeqCst) };
         wait(client.put(&path, PutPayload::new()))?;
         Ok(lease)
     }
@@ -122,7 +124,10 @@ impl Hold for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.renewal.abort();
-        if let (Ok(client), Ok(path)) = (self.s3.client(), self.s3.path(&self.key)) {
+        // While a request may still arrive, the lease must run out by itself.
+        if self.s3.doubts.load(SeqCst) == self.doubts_before
+            && let (Ok(client), Ok(path)) = (self.s3.client(), self.s3.path(&self.key))
+        {
             // Also after Ctrl-C. If it fails, the lease runs out.
             let release = async { tokio::time::timeout(RENEW_EVERY, client.delete(&path)).await };
             let _ = runtime::wait(release, &Work::default());

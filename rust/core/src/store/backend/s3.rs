@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -17,6 +18,8 @@ use crate::{Error, Result, runtime};
 
 pub struct S3 {
     pub url: String,
+    /// How many changes have failed, any of which may yet take effect.
+    pub doubts: AtomicU64,
     prefix: Path,
     builder: AmazonS3Builder,
     /// With the process that made it: a forked child cannot use its parent's connections.
@@ -42,6 +45,7 @@ impl S3 {
             url: format!("s3://{place}"),
             prefix: Path::parse(prefix).map_err(|_| invalid())?,
             builder,
+            doubts: 0.into(),
             client: Mutex::new((std::process::id(), Arc::new(client))),
         })
     }
@@ -53,6 +57,11 @@ impl S3 {
             std::mem::forget(std::mem::replace(&mut *client, (process, fresh)));
         }
         Ok(client.1.clone())
+    }
+
+    pub fn changed<T>(&self, outcome: io::Result<T>) -> io::Result<T> {
+        self.doubts.fetch_add(outcome.is_err().into(), SeqCst);
+        outcome
     }
 
     pub fn path(&self, key: &str) -> io::Result<Path> {
