@@ -211,6 +211,24 @@ def test_tools_work_under_ask(client, provider):
     assert chat.ask("Go", Verdict).score == 3
 
 
+def test_a_value_from_before_the_tools_is_not_the_answer(client, provider):
+    guess = json.dumps({"label": "cat", "score": 0})
+    provider.script(Answer(guess, [("add", {"a": 1, "b": 2})]), Answer())
+    chat = client()
+    chat.set_tools([add])
+    with pytest.raises(ResponseError, match="empty reply"):
+        chat.ask("Go", Verdict)
+
+
+def test_thoughts_that_lead_to_nothing_are_not_sent_again(client, provider):
+    provider.script(Answer("Adding.", [("add", {"a": 1, "b": 2})]), Answer(thinking="That is done."))
+    chat = client()
+    chat.set_tools([add])
+    assert chat.chat("Go") == "Adding."
+    chat.chat("More")
+    assert provider.last.values("signature") == []
+
+
 def test_a_tool_can_return_a_screenshot(client, provider):
     def look() -> list[str | Media]:
         return ["The desktop", Media(png())]

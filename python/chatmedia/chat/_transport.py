@@ -78,10 +78,7 @@ def exchange(
                 elif kind == "document":
                     answered, text = True, value
                     reader.document(json.loads(text))
-                    reply = reader.reply()
-                    if (added := reply.text) and show():
-                        yield TextDelta(added)
-                    return reply
+                    return reader.reply()
                 elif reader.complete:
                     return reader.reply()
                 else:

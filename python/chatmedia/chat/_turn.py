@@ -13,7 +13,7 @@ from ..messages import MediaPart, Message, Part, ToolCallPart, ToolResultPart, U
 from ..providers._schema import Rewritten
 from ..providers._wire import FileId, Reply, arguments_object
 from ._effects import Blocking, Steps
-from ._events import ToolCallFinished, ToolCallStarted
+from ._events import TextDelta, ToolCallFinished, ToolCallStarted
 from ._model import Model
 from ._overflow import Overflow
 from ._planning import Plan, planned
@@ -54,19 +54,25 @@ class Turn:
         for step in range(1, self.max_steps + 1):
             reply = yield from self._reply()
             calls = [part for part in reply.parts if isinstance(part, ToolCallPart)]
-            self.added += [Message("assistant", reply.parts)] if reply.parts else []
+            is_last = not calls and reply.then == "stop"
+            # Thoughts that lead to nothing would be refused in every later request.
+            if reply.text.strip() if is_last else reply.parts:
+                self.added.append(Message("assistant", reply.parts))
             answer += reply.text
-            if not calls and reply.then == "stop":
-                return self._answer(answer if answer.strip() or not ran_tools else remarks, ran_tools)
+            if is_last:
+                return self._answer(answer, remarks if ran_tools else None)
             if calls and step < self.max_steps:
                 answer, remarks, ran_tools = "", answer or remarks, True
                 yield from self._run_tools(calls)
         message = f"{self.model.name} had not answered after {self.max_steps} steps; raise max_steps"
         raise ResponseError(message, reason="max_steps", text=answer or remarks)
 
-    def _answer(self, text: str, ran_tools: bool) -> Any:
-        # After tools have done the work, a model may have nothing to add.
-        if not text.strip() and (self.target or not ran_tools):
+    def _answer(self, text: str, remarks: str | None) -> Any:
+        """`remarks` is what the model said before its tools ran, if any did."""
+        if not text.strip():
+            # After tools have done the work, it may have nothing to add. But a value from before them is a guess.
+            if remarks is not None and not self.target:
+                return remarks
             raise ResponseError(f"{self.model.name} gave an empty reply", reason="empty", text=text)
         if not self.target:
             return text
@@ -160,7 +166,11 @@ class Turn:
             attempt = partial(exchange, model, request, self._spend, self._show)
             return retrying(model, attempt, lambda: self._shown == shown_before)
 
-        return self.uploads.sending(model, plan.uploaded, send)
+        reply = yield from self.uploads.sending(model, plan.uploaded, send)
+        # A server may answer in one piece, even inside a stream.
+        if self._shown == shown_before and reply.text and self._show():
+            yield TextDelta(reply.text)
+        return reply
 
     def _spend(self, usage: Usage) -> None:
         self.usage += usage

@@ -19,6 +19,7 @@ from ._wire import (
     only_text,
     parse_arguments,
     portable_id,
+    portable_name,
 )
 
 # The only version that takes a temperature.
@@ -98,7 +99,7 @@ def _block(part: Part, prompt: Prompt) -> Json | None:
         return {
             "type": "tool_use",
             "id": portable_id(part.id),
-            "name": part.name,
+            "name": portable_name(part.name),
             "input": arguments_object(part),
         }
     content = only_text(part.parts) or [block for inner in part.parts if (block := _block(inner, prompt))]

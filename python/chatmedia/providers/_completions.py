@@ -1,8 +1,8 @@
 """Chat Completions, for OpenAI's audio models and for compatible servers."""
 
 import json
-import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from ..messages import MediaPart, Message, Part, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
 from ._wire import (
@@ -16,9 +16,11 @@ from ._wire import (
     arguments_text,
     file_name,
     given,
+    new_call_id,
     only_text,
     parse_arguments,
     portable_id,
+    portable_name,
     result_text,
     split_media,
 )
@@ -35,7 +37,10 @@ def call(prompt: Prompt) -> Call:
     cap = "max_completion_tokens" if prompt.provider == "openai" else "max_tokens"
     body = given(
         model=prompt.model,
-        messages=[*system, *(each for message in prompt.messages for each in _messages(message, prompt))],
+        messages=[
+            *system,
+            *(each for message in _alternating(prompt.messages) for each in _messages(message, prompt)),
+        ],
         tools=[{"type": "function", "function": function} for function in functions] or None,
         response_format=prompt.schema and {"type": "json_schema", "json_schema": schema},
         temperature=prompt.temperature,
@@ -44,6 +49,15 @@ def call(prompt: Prompt) -> Call:
         **{cap: prompt.max_tokens},
     )
     return Call("/chat/completions", body, lambda: CompletionsReader(prompt))
+
+
+def _alternating(messages: Sequence[Message]) -> Iterator[Message]:
+    """The chat templates of many local models refuse two messages of the user in a row, as `add` makes."""
+    for role, group in groupby(messages, lambda message: message.role):
+        if role == "user":
+            yield Message("user", (part for message in group for part in message.parts))
+        else:
+            yield from group
 
 
 def _messages(message: Message, prompt: Prompt) -> Iterator[Json]:
@@ -71,7 +85,7 @@ def _messages(message: Message, prompt: Prompt) -> Iterator[Json]:
 
 
 def _call(part: ToolCallPart, prompt: Prompt) -> Json:
-    function = {"name": part.name, "arguments": arguments_text(part)}
+    function = {"name": portable_name(part.name), "arguments": arguments_text(part)}
     return {
         "id": portable_id(part.id),
         "type": "function",
@@ -92,6 +106,16 @@ def _content(part: TextPart | MediaPart, prompt: Prompt) -> Json:
     if media.kind == "video":
         return {"type": "video_url", "video_url": {"url": prompt.data_uri(media)}}
     return {"type": "file", "file": {"filename": file_name(media), "file_data": prompt.data_uri(media)}}
+
+
+def _begins_another(call: Json, call_id: str | None, function: Json) -> bool:
+    """Some servers give every call the same index or none, and no id. Others repeat the name in each fragment."""
+    if not (function.get("name") and call["name"]):
+        return False
+    if (call_id and call_id != call["id"]) or function["name"] != call["name"]:
+        return True
+    so_far = "".join(call["arguments"])
+    return bool(so_far and function.get("arguments")) and isinstance(parse_arguments(so_far), dict)
 
 
 class CompletionsReader(Reader):
@@ -131,8 +155,7 @@ class CompletionsReader(Reader):
     def _add(self, fragment: Json) -> None:
         call = self._by_index.get(fragment.get("index"))
         function = fragment.get("function") or {}
-        # Some servers give every call the same index, or none.
-        if call is None or (function.get("name") and call["name"] and fragment.get("id") != call["id"]):
+        if call is None or _begins_another(call, fragment.get("id"), function):
             call = self._by_index[fragment.get("index")] = {"id": None, "name": "", "arguments": []}
             self._calls.append(call)
         arguments = function.get("arguments") or ""
@@ -155,9 +178,13 @@ class CompletionsReader(Reader):
             raise self.unusable("refused", refusal or self._finish, [*parts, TextPart(refusal)])
         if self._finish in ("length", "error", "abort"):
             raise self.unusable("cut_off" if self._finish == "length" else "failed", self._finish, parts)
+        earlier = (part for message in self.prompt.messages for part in message.parts)
+        # Some servers count from zero in each reply, and other providers refuse a history with an id twice.
+        unusable = {None, *(part.id for part in earlier if isinstance(part, ToolCallPart))}
         for call in self._calls:
             native = self.tagged(call=given(extra_content=call.get("extra_content")) or None)
-            call_id = call["id"] or f"call_{secrets.token_hex(8)}"
+            call_id = new_call_id() if call["id"] in unusable else call["id"]
+            unusable.add(call_id)
             parts.append(
                 ToolCallPart(
                     call_id, call["name"], parse_arguments("".join(call["arguments"])), native=native

@@ -1,6 +1,5 @@
 """Gemini's generateContent."""
 
-import secrets
 from itertools import groupby
 from urllib.parse import quote
 
@@ -15,11 +14,14 @@ from ._wire import (
     Reply,
     arguments_object,
     given,
+    new_call_id,
+    portable_name,
     split_media,
 )
 
 # What Gemini takes in place of a signature, on a call that another model made.
 FOREIGN_CALL = "skip_thought_signature_validator"
+NAME = "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}"
 RESOLUTIONS = {
     "low": "MEDIA_RESOLUTION_LOW",
     "high": "MEDIA_RESOLUTION_HIGH",
@@ -74,7 +76,7 @@ def _contents(message: Message, prompt: Prompt, unnamed: set[str]) -> list[Json]
             ]
             response = given(
                 id=None if part.call_id in unnamed else part.call_id,
-                name=part.name,
+                name=portable_name(part.name, NAME),
                 response={"error" if part.is_error else "output": part.text},
                 parts=[_inline(each, prompt) for each in kept if not prompt.file_id(each.media)] or None,
             )
@@ -83,7 +85,9 @@ def _contents(message: Message, prompt: Prompt, unnamed: set[str]) -> list[Json]
             if part is first_call and not signature and native.get("model") != prompt.model:
                 signature = {"thoughtSignature": FOREIGN_CALL}
             function = given(
-                id=None if part.id in unnamed else part.id, name=part.name, args=arguments_object(part)
+                id=None if part.id in unnamed else part.id,
+                name=portable_name(part.name, NAME),
+                args=arguments_object(part),
             )
             parts.append({"functionCall": function, **signature})
         elif isinstance(part, ThinkingPart):
@@ -169,7 +173,7 @@ class GeminiReader(Reader):
     def _part(self, part: Json) -> Part:
         signature = part.get("thoughtSignature")
         if function := part.get("functionCall"):
-            call_id = function.get("id") or f"call_{secrets.token_hex(8)}"
+            call_id = function.get("id") or new_call_id()
             native = self.tagged(signature=signature, unnamed=not function.get("id"), model=self.prompt.model)
             return ToolCallPart(call_id, function["name"], function.get("args") or {}, native=native)
         if "text" in part and not part.get("thought"):

@@ -16,6 +16,7 @@ from ._wire import (
     only_text,
     parse_arguments,
     portable_id,
+    portable_name,
     result_text,
     split_media,
 )
@@ -56,7 +57,7 @@ def _items(message: Message, prompt: Prompt) -> Iterator[Json]:
             yield given(
                 type="function_call",
                 call_id=portable_id(part.id),
-                name=part.name,
+                name=portable_name(part.name),
                 arguments=arguments_text(part),
             )
         elif isinstance(part, ToolResultPart):
@@ -135,7 +136,10 @@ class ResponsesReader(Reader):
         native = self.tagged(item=item)
         if item["type"] == "message":
             text = "".join(each["text"] for each in item["content"] if each["type"] == "output_text")
-            return TextPart(text, native=native)
+            # Beside an answer, a remark on the way there would be glued to it, and spoil its JSON.
+            has_answer = any(each.get("phase") == "final_answer" for each in self._items)
+            is_remark = has_answer and item.get("phase") == "commentary"
+            return (ThinkingPart if is_remark else TextPart)(text, native=native)
         if item["type"] == "function_call":
             call_id = portable_id(item["call_id"])
             native = self.tagged(item=item | {"call_id": call_id})

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -165,11 +166,20 @@ def arguments_text(call: ToolCallPart) -> str:
     return json.dumps(arguments_object(call), ensure_ascii=False)
 
 
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(8)}"
+
+
 def portable_id(call_id: str) -> str:
     """A call's id in a form that every provider takes."""
     if re.fullmatch(r"[a-zA-Z0-9_-]{1,40}", call_id):
         return call_id
     return "call_" + hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:24]
+
+
+def portable_name(name: str, pattern: str = "[a-zA-Z0-9_-]{1,64}") -> str:
+    """A model can call a tool that does not exist, by a name that another provider would refuse for ever."""
+    return name if re.fullmatch(pattern, name) else "_" + re.sub("[^a-zA-Z0-9_-]", "_", name)[:63]
 
 
 def result_text(result: ToolResultPart) -> str:
