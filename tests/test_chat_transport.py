@@ -171,6 +171,13 @@ def test_a_key_is_not_for_plain_http_beyond_loopback(secret):
         ChatClient(LOCAL, base_url="http://models.invalid/v1", **secret)
 
 
+def test_a_key_in_the_base_url_is_guarded_like_any_other(local, provider):
+    with pytest.raises(ConfigError, match="unencrypted"):
+        ChatClient(LOCAL, base_url=f"http://models.invalid/v1?api_key={KEY}")
+    with pytest.raises(ProviderError, match=r"there is no .*\?version=2026-01&Key=\[key\]$"):
+        local(api_key=None, base_url=f"{provider.url}/v1?version=2026-01&Key={KEY}%3D").chat("Hi")
+
+
 def test_loopback_bypasses_a_proxy(local, provider, monkeypatch):
     with closing(FakeProvider()) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy.url)

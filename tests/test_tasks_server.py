@@ -302,6 +302,12 @@ def test_it_does_not_start_when_it_could_not_work(server, model):
     assert (done.returncode, b"cannot listen" in done.stderr) == (1, True)
 
 
+def test_it_does_not_start_without_its_program(tmp_path):
+    profile = json.dumps({"program": str(tmp_path / "absent")})
+    done = run("serve", "-m", "claude-local:sonnet", "--profile", profile, "--port", "0")
+    assert (done.returncode, b"absent is not a program" in done.stderr) == (1, True)
+
+
 def test_a_missing_extra_says_what_to_install():
     program = "import sys; sys.modules['fastapi'] = None; from chatmedia.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", program, "serve", "-m", "none:x"], capture_output=True)

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from .. import _core
 from ..errors import ConfigError
@@ -20,8 +21,8 @@ from ._warning import warn
 
 Fallback: TypeAlias = str | Mapping[str, Any]
 
-SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
-ACCOUNT_HEADER = re.compile(f"{SECRET_HEADER.pattern}|organization|project|workspace")
+SECRET_NAME = re.compile("auth|key|token|secret|cookie")
+ACCOUNT_HEADER = re.compile(f"{SECRET_NAME.pattern}|organization|project|workspace")
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,15 @@ class Model:
         self._extra_body = dict(extra_body or {})
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         self._key = self._find_key(api_key)
+        self.base_url = ""
         self.endpoint = None if self.profile.wire == "claude" else self._find_endpoint(base_url)
 
     def _secrets(self) -> list[str]:
-        values = [value for name, value in self._headers.items() if SECRET_HEADER.search(name)]
+        values = [value for name, value in self._headers.items() if SECRET_NAME.search(name)]
+        # Some gateways take their key in the address.
+        query = re.findall(r"[?&]([^=&#]*)=([^&#]*)", self.base_url)
+        in_query = [value for name, value in query if SECRET_NAME.search(name.lower())]
+        values += [*in_query, *map(unquote, in_query)]
         return [word for value in (self._key, *values) for word in value.split()[-1:]]
 
     @property
@@ -81,7 +87,7 @@ class Model:
         variables = PROVIDERS[self.provider].key_variables
         found = (os.environ.get(name, "").strip() for name in variables)
         key = next(filter(None, found), "") if api_key is None else api_key.strip()
-        if variables and not key and not any(map(SECRET_HEADER.search, self._headers)):
+        if variables and not key and not any(map(SECRET_NAME.search, self._headers)):
             raise ConfigError(f"{self.provider} needs a key: set {' or '.join(variables)}, or pass api_key")
         if not re.fullmatch("[!-~]*", key):
             raise ConfigError(
@@ -131,20 +137,22 @@ class Model:
             headers["anthropic-beta"] += f",{own['anthropic-beta']}"
         return headers
 
-    def start(self, request: Request) -> _core.Exchange:
-        if self.endpoint:
-            headers = list(self.headers(request.call.headers).items())
-            return self.endpoint.start(request.call.path, headers, request.body, self.timeout)
+    def find_program(self) -> str:
         program = shutil.which(os.path.expanduser(self.profile.program))  # noqa: PTH111 - a Path would drop "./"
         if not program:
             raise ConfigError(
                 f"{self.profile.program} is not a program; install it, or set profile={{'program': path}}"
             )
+        return os.path.abspath(program)  # noqa: PTH100
+
+    def start(self, request: Request) -> _core.Exchange:
+        if self.endpoint:
+            headers = list(self.headers(request.call.headers).items())
+            return self.endpoint.start(request.call.path, headers, request.body, self.timeout)
         environment = os.environ | ({"ANTHROPIC_API_KEY": self._key} if self._key else {})
         # With it, the program believes that it runs inside itself, and refuses.
         environment.pop("CLAUDECODE", None)
-        arguments = list(request.call.arguments)
-        program = os.path.abspath(program)  # noqa: PTH100
+        program, arguments = self.find_program(), list(request.call.arguments)
         return _core.Exchange.run(program, arguments, list(environment.items()), request.body, self.timeout)
 
 

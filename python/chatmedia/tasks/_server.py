@@ -4,7 +4,7 @@ import re
 import socket
 from collections.abc import Callable
 
-from ..chat import ChatClient
+from ..chat._model import Model
 from ..errors import ConfigError
 
 try:
@@ -21,8 +21,9 @@ SECONDS_TO_FINISH = 30
 
 
 def serve(settings: Settings, host: str, port: int, on_listening: Callable[[str], object]) -> None:
-    for model in settings.models:
-        ChatClient(model, **settings.client_options)
+    for name in settings.models:
+        if not (model := Model(name, **settings.client_options)).endpoint:
+            model.find_program()
     if not re.fullmatch("[!-~]*", settings.token):
         raise ConfigError("CHATMEDIA_TOKEN has a blank, or a character that a header cannot carry")
     config = uvicorn.Config(
