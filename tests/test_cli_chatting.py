@@ -37,7 +37,7 @@ def test_a_schema_gives_json_and_the_prompt_can_be_piped(chat, provider, tmp_pat
 
 def test_overflow_lets_a_conversation_go_on_with_a_text_only_model(chat, provider):
     chat("-a", "a.png", "Look")
-    assert b'overflow="omit"' in chat("-c", "Go on", model="openai:o3-mini").stderr
+    assert b"--overflow omit or a new conversation" in chat("-c", "Go on", model="openai:o3-mini").stderr
     done = chat("-c", "--overflow", "omit", "Go on", model="openai:o3-mini")
     assert (done.stdout, provider.last.texts[-2:]) == (b"OK\n", ["OK", "Go on"])
     assert done.stderr.startswith(b"Warning: left out")

@@ -217,6 +217,12 @@ def test_what_would_be_omitted_or_uploaded_takes_no_room(capped, provider):
     assert provider.last.media == [large.read()]
 
 
+def test_a_wire_format_without_uploads_gets_no_room_from_them(provider):
+    caps = {"wire": "completions", "max_request_bytes": 100_000}
+    client = ChatClient("openai:gpt-4.1", overflow="upload", profile=caps, **provider.options("openai"))
+    assert client.chat("Look", fit(png(side=200), client)) == "OK"
+
+
 def test_the_command_shares_a_request_among_its_files(provider, tmp_path):
     files = {
         "a.png": png(1, 300),
@@ -235,7 +241,7 @@ def test_the_command_shares_a_request_among_its_files(provider, tmp_path):
         *(f"-a{n}" for n in files),
         "?",
     ]
-    assert b"chatmedia.fit()" in run(*command, cwd=tmp_path, env=provider.environment()).stderr
+    assert b"as --fit does" in run(*command, cwd=tmp_path, env=provider.environment()).stderr
     assert run(*command, "--fit", cwd=tmp_path, env=provider.environment()).stdout == b"OK\n"
     one, pdf, other, small = provider.last.media
     assert (pdf, small) == (files["b.pdf"], files["d.png"])

@@ -7,7 +7,7 @@ from ..chat._conversation import _Conversation
 from ..media import Media
 from ..messages import TextPart, with_media_replaced
 from ..providers._catalog import parse_model
-from ..providers._limits import base64_size, patches
+from ..providers._limits import base64_size, patches, takes_uploads
 from ..providers._profiles import Profile, profile_of
 
 
@@ -32,7 +32,7 @@ def room_in(target: str | _Conversation) -> Room:
             with_media_replaced(each, lambda part: TextPart(part.media._label())) for each in history
         )
     images = sum(media.kind == "image" for message in history for media in message.media)
-    if target._overflow.upload and model.profile.max_upload_bytes:
+    if target._overflow.upload and takes_uploads(model.profile):
         return Room(model.name, model.profile, images, math.inf)
     prompt = model.prompt(target._system, history, tools=[tool.spec for tool in target._tools.values()])
     return Room(model.name, model.profile, images, _left(model.profile, model.request(prompt).body.size))

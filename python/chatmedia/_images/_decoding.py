@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 from contextlib import suppress
 from typing import IO
 
@@ -16,7 +15,8 @@ from PIL.TiffImagePlugin import TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 from pillow_heif.as_plugin import HeifImageFile
 
-from ..errors import ChatMediaWarning, MediaLimitError, MediaRejectedError
+from ..chat._warning import warn
+from ..errors import MediaLimitError, MediaRejectedError
 from ._caps import Caps
 
 MAX_PIXELS = 250_000_000
@@ -73,9 +73,7 @@ def decoded(file: IO[bytes], mime_type: str, label: str, caps: Caps) -> Image.Im
             f"{label} cannot be decoded ({error}); get or export the file again"
         ) from error
     if has_more:
-        warnings.warn(
-            f"{label} has several frames or pages; only one is kept", ChatMediaWarning, stacklevel=4
-        )
+        warn(f"{label} has several frames or pages; only one is kept")
     picture.info = {}
     return picture if turn is None else picture.transpose(turn)
 

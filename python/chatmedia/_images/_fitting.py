@@ -10,7 +10,7 @@ from .._arguments import BytesLike, StrPath, printable
 from ..chat import AsyncChatClient, ChatClient
 from ..errors import ConfigError, MediaLimitError, MediaRejectedError, MediaUnsupportedError
 from ..media import Media, sniff
-from ..providers._limits import OMIT, base64_size, file_breaches, type_names
+from ..providers._limits import OMIT, REMOVE, base64_size, file_breaches, type_names
 from ._caps import Caps, Room, room_in
 
 Source: TypeAlias = Media | StrPath | BytesLike
@@ -118,5 +118,5 @@ def _check_room(label: str, room: Room, left: float) -> None:
     # Better an error than a thumbnail that the caller takes for the image.
     if left < (room.profile.max_request_bytes or 0) // 100:
         raise MediaLimitError(
-            f"{label}: the conversation leaves it no room in a request to {room.who}; use {OMIT} or remove_media()"
+            f"{label}: the conversation leaves it no room in a request to {room.who}; use {OMIT} or {REMOVE}"
         )

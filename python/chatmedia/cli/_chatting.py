@@ -2,16 +2,36 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from .._ids import new_id
-from ..errors import SnapshotNotFoundError, StoreError
+from ..errors import MediaRejectedError, MediaUnsupportedError, SnapshotNotFoundError, StoreError
 from ..media import Media
 from ._options import PATH, StoreOpener, base_url_option, profile_option, read_json, store_options
 from ._output import harmless, say_json
+
+
+@contextmanager
+def _remedies_as_options() -> Iterator[None]:
+    from ..providers._limits import FIT, OMIT, REMOVE, UPLOAD
+
+    options = {
+        FIT: "--fit",
+        OMIT: "--overflow omit",
+        UPLOAD: "--overflow upload",
+        REMOVE: "a new conversation",
+    }
+    try:
+        yield
+    except (MediaRejectedError, MediaUnsupportedError) as error:
+        for remedy, option in options.items():
+            error.args = (str(error).replace(remedy, option),)
+        raise
 
 
 @click.command()
@@ -38,6 +58,7 @@ from ._output import harmless, say_json
 @base_url_option
 @profile_option
 @store_options
+@_remedies_as_options()
 def chat(
     prompt: str,
     model: str | None,
