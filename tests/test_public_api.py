@@ -26,14 +26,18 @@ def signature(function):
     return f"{found.replace(parameters=parameters, return_annotation=found.empty)} {awaited}".strip()
 
 
+def is_hidden(base):
+    """Its members are public through the classes that inherit them."""
+    return base.__module__.startswith("chatmedia") and base.__name__ not in chatmedia.__all__
+
+
 def describe(name, value):
     if not inspect.isclass(value):
         yield name + (signature(value) if inspect.isfunction(value) else "")
         return
-    bases = [base.__name__ for base in value.__bases__ if base is not object and base.__name__[0] != "_"]
+    bases = [base.__name__ for base in value.__bases__ if base is not object and not is_hidden(base)]
     yield f"class {name}({', '.join(bases)})"
-    ours = [base for base in value.__mro__ if base.__module__.startswith("chatmedia")]
-    ours = [base for base in ours if base is value or base.__name__[0] == "_"]
+    ours = [base for base in value.__mro__ if base is value or is_hidden(base)]
     members = {member for base in ours for member in [*vars(base), *inspect.get_annotations(base)]}
     for member in sorted(members - {"model_config", "model_post_init"}):
         if member[0] != "_" or member in LISTED_SPECIAL_METHODS:
