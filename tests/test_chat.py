@@ -357,11 +357,23 @@ def test_a_refused_attachment_is_named_and_the_next_turn_works(client, provider)
     chat = client(system="Be brief.")
     chat.chat("First", Media(png(1), name="good.png"))
     provider.script(Failure(400, "Could not process image", media=2))
-    with pytest.raises(ProviderError, match=r"bad\.png was not accepted: .*Could not process") as caught:
+    with pytest.raises(
+        ProviderError, match=r"bad\.png was not accepted: .*Could not process image$"
+    ) as caught:
         chat.chat("Second", png(2), Media(png(3), name="bad.png"))
     assert caught.value.media == Media(png(3))
     chat.chat("Third")
     assert (provider.last.texts, provider.last.media) == (["First", "OK", "Third"], [png(1)])
+
+
+def test_a_refused_attachment_in_the_history_has_a_way_on(client, provider):
+    chat = client()
+    chat.add("Keep this", Media(png(), name="bad.png"))
+    provider.script(Failure(400, "Could not process image", media=0))
+    with pytest.raises(ProviderError, match=r"bad\.png was not accepted: .*; use remove_media") as caught:
+        chat.chat("What is it?")
+    chat.remove_media(caught.value.media)
+    assert (chat.chat("Hi"), provider.last.media) == ("OK", [])
 
 
 def test_removed_media_leaves_a_note_everywhere(client, provider):
@@ -501,3 +513,8 @@ def test_turns_from_many_threads_are_all_kept_whole(provider):
 def test_a_client_that_cannot_work_is_not_made(provider, model, options, words):
     with pytest.raises(ConfigError, match=words):
         ChatClient(model, **provider.options(model) | options)
+
+
+def test_instructions_that_could_not_be_resumed_are_refused(client_for):
+    with pytest.raises(TypeError, match="system is a str, not list"):
+        client_for("anthropic", system=[{"type": "text", "text": "Be brief."}])

@@ -150,6 +150,11 @@ def test_refused_media_is_named(server, model):
     assert (model.connections, len(model.requests)) == before
 
 
+def test_a_remedy_is_one_that_the_caller_has(server):
+    message = server.send(request(images=[inline(made("heic"))])).body["error"]["message"]
+    assert message.endswith("WebP, PDF); send fewer or smaller files, or another type")
+
+
 def test_only_offered_models_answer(server, model):
     for asked, used in [("decider-extractor-v1", MODELS[0]), *zip(MODELS, MODELS, strict=True)]:
         assert server.send(request(model=asked)).body["model"] == asked

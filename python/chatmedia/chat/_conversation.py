@@ -91,6 +91,8 @@ class _Conversation:
         self._uploads = Uploads()
         if max_steps < 1:
             raise ConfigError("max_steps must be at least 1")
+        if not isinstance(system, str | None):
+            raise TypeError(f"system is a str, not {type(system).__name__}")
         self._history = tuple(history)
         if not all(isinstance(message, Message) for message in self._history):
             raise TypeError("history holds Message objects, such as Message('user', 'Hello')")

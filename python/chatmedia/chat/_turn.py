@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import ConfigError, MediaLimitError, MediaUnsupportedError, ProviderError, ResponseError
 from ..media import Media
 from ..messages import MediaPart, Message, Part, ToolCallPart, ToolResultPart, Usage
+from ..providers._limits import REMOVE
 from ..providers._schema import Rewritten
 from ..providers._wire import FileId, Reply, arguments_object
 from ._effects import Blocking, Steps
@@ -105,10 +106,17 @@ class Turn:
                 if not following:
                     for note in (*failures, *passed_over):
                         error.add_note(note)
+                    if self._will_recur(error):
+                        error.args = (f"{error}; use {REMOVE}",)
                     raise
                 failures.append(f"{failed.name} had failed: {error}")
                 logging.getLogger("chatmedia").warning("Moving on to %s: %s", self.model.name, error)
                 plan = following
+
+    def _will_recur(self, error: ProviderError) -> bool:
+        """Whether it objects to an attachment that the next turn would send again."""
+        is_objection = type(error) is ProviderError and not error.retryable
+        return is_objection and any(error.media in message.media for message in self.history)
 
     def _fall_back(self, passed_over: list[str]) -> Steps[Plan | None]:
         """Moves to the first fallback that takes all the media; failing that, to one that may omit some."""

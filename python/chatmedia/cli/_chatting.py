@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from .._ids import new_id
-from ..errors import MediaRejectedError, MediaUnsupportedError, SnapshotNotFoundError, StoreError
+from ..errors import ChatMediaError, SnapshotNotFoundError, StoreError
 from ..media import Media
 from ._options import PATH, StoreOpener, base_url_option, profile_option, read_json, store_options
 from ._output import harmless, say_json
@@ -28,7 +28,7 @@ def _remedies_as_options() -> Iterator[None]:
     }
     try:
         yield
-    except (MediaRejectedError, MediaUnsupportedError) as error:
+    except ChatMediaError as error:
         for remedy, option in options.items():
             error.args = (str(error).replace(remedy, option),)
         raise

@@ -15,6 +15,7 @@ from ..errors import (
     MediaUnsupportedError,
     RateLimitError,
 )
+from ..providers._limits import FIT, OMIT, REMOVE, UPLOAD
 from ._fields import first_fault
 
 TYPES = {
@@ -26,6 +27,8 @@ TYPES = {
 }
 # Media is named after its place in the request, and an error about it starts with its name.
 PLACE = re.compile(r"(images|audio|messages\[\d+\]\.content)\[\d+\]")
+# A caller over HTTP has none of these.
+PYTHON_REMEDY = re.compile(f"; use [^;]*({'|'.join(map(re.escape, (FIT, OMIT, REMOVE, UPLOAD)))})[^;]*$")
 
 log = logging.getLogger("chatmedia.serve")
 
@@ -61,7 +64,7 @@ def refusal_of(error: ValidationError | ChatMediaError) -> RefusalError:
         code, param, message = first_fault(error)
         status = 422 if code in ("invalid_task_name", "out_of_range") else 400
         return RefusalError(status, message, code, param or None)
-    message = str(error)
+    message = PYTHON_REMEDY.sub("; send fewer or smaller files, or another type", str(error))
     place = found[0] if (found := PLACE.match(message)) else None
     if isinstance(error, MediaRejectedError):
         return RefusalError(400, message, "media_rejected", place)
