@@ -180,6 +180,20 @@ def test_an_answer_outside_the_schema_is_an_error_that_keeps_it(client, provider
     assert (chat.history, chat.usage) == ((), ONE_REQUEST)
 
 
+def test_an_answer_under_other_keys_does_not_come_back_as_defaults(client, provider):
+    class Found(BaseModel):
+        names: list[str] = []
+
+    provider.script({"found": {"names": ["Ada"]}})
+    with pytest.raises(ResponseError, match="none of the keys names"):
+        client().ask("Who?", Found)
+
+
+def test_an_attachment_in_place_of_the_type_is_explained(client_for, tmp_path):
+    with pytest.raises(TypeError, match="then the type of the answer"):
+        client_for("anthropic").ask("Which?", tmp_path / "a.png", Verdict)
+
+
 def test_a_model_without_structured_output_is_told_the_schema(client_for, provider):
     provider.script({"label": "dog", "score": 1})
     assert client_for("openai:gpt-audio-1.5").ask("Which?", Verdict).label == "dog"
@@ -508,6 +522,8 @@ def test_turns_from_many_threads_are_all_kept_whole(provider):
         ("openai:m", {"profile": {"max_image": 1}}, "no field 'max_image'"),
         ("openai:m", {"profile": {"max_images": "many"}}, "max_images"),
         ("openai:m", {"profile": {"wire": "claude"}}, "wire format"),
+        ("openai:m", {"profile": {"wire": "anthropic"}}, "needs an api_version"),
+        ("openai:m", {"profile": {"types": ["audio/mp3"]}}, "type 'audio/mp3'.* audio/mpeg"),
     ],
 )
 def test_a_client_that_cannot_work_is_not_made(provider, model, options, words):

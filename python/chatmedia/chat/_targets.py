@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,7 +41,7 @@ class _WithKeyTypes(SchemaGenerator):
 
 class Target:
     def __init__(self, target: Any) -> None:
-        if isinstance(target, Media | str | bytes):
+        if isinstance(target, Media | os.PathLike | str | bytes):
             raise TypeError("ask takes the prompt, then the type of the answer, then the attachments")
         self._validate: Callable[[Any], Any]
         if isinstance(target, Mapping):
@@ -53,7 +54,14 @@ class Target:
         except (PydanticUserError, RecursionError) as error:
             raise ConfigError(f"{target!r:.80} has no JSON schema: {error}") from error
         check_references(self.schema)
-        self._validate = lambda answer: adapter.validate_json(json.dumps(answer))
+        self._validate = lambda answer: adapter.validate_json(json.dumps(self._on_topic(answer)))
+
+    def _on_topic(self, answer: Any) -> Any:
+        """Pydantic would drop a whole answer under other keys, and return an instance of only defaults."""
+        fields = None if self.schema.get("additionalProperties") else self.schema.get("properties")
+        if fields and answer and isinstance(answer, dict) and answer.keys().isdisjoint(fields):
+            raise ValueError(f"it has none of the keys {', '.join(fields)}")
+        return answer
 
     def parse(self, text: str, restore: Callable[[Any], Any]) -> Any:
         # Servers that ignore the schema tend to answer in Markdown.

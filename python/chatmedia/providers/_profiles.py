@@ -151,7 +151,13 @@ def _overridden(profile: Profile, overrides: dict[str, Any]) -> Profile:
     if "program" in overrides:
         overrides["program"] = str(overrides["program"])
     try:
-        return TypeAdapter(Profile).validate_python(vars(profile) | overrides)
+        profile = TypeAdapter(Profile).validate_python(vars(profile) | overrides)
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(f"profile field {first['loc'][0]!r}: {first['msg']}") from None
+    allowed = dict.fromkeys(name for row in TABLE for name in row.values.get("types", ()))
+    if unknown := [name for name in (*profile.types, *profile.tool_result_types) if name not in allowed]:
+        raise ConfigError(f"no attachment has the type {unknown[0]!r}; a profile takes {', '.join(allowed)}")
+    if profile.wire in ("anthropic", "gemini") and not profile.api_version:
+        raise ConfigError(f"a profile with the wire format {profile.wire!r} needs an api_version")
+    return profile
