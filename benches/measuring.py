@@ -60,7 +60,11 @@ def _warm_memory(size: int = 3 << 29) -> None:
 
 
 def in_fresh_process(
-    work: Callable[..., object], *arguments: object, python: str = sys.executable, env: Mapping[str, str] = {}
+    work: Callable[..., object],
+    *arguments: object,
+    python: str = sys.executable,
+    env: Mapping[str, str] = {},
+    sync: bool = True,
 ) -> Any:
     """Calls a top-level function of a benchmark script. Arguments arrive as text; the result is JSON."""
     script = Path(work.__code__.co_filename).absolute()
@@ -69,7 +73,8 @@ def in_fresh_process(
         f"print(json.dumps(script.{work.__name__}(*sys.argv[1:])))"
     )
     # Otherwise this step would pay for writing back the files of the one before.
-    os.sync()
+    if sync:
+        os.sync()
     if sys.platform == "linux" and not os.environ.get("COLD_MEMORY"):
         _warm_memory()
     command = [python, "-c", code, *map(str, arguments)]

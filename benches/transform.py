@@ -51,16 +51,21 @@ def run_round(name: str, source: Path, folder: Path) -> Round:
         original, source = source, source.with_stem(reshape.__name__)
         if not source.exists():
             in_fresh_process(reshape, original, source, python=python)
-    costs = {way: in_fresh_process(step, name, way, source, folder, python=python, env=env) for way in STEPS}
-    stored = sum(path.stat().st_size for path in (folder / "store").rglob("*") if path.is_file())
+    costs = {
+        way: in_fresh_process(step, name, way, source, folder, python=python, env=env, sync=way == "pack")
+        for way in STEPS
+    }
+    files = [path for path in (folder / "store").rglob("*") if path.is_file()]
+    stored = sum(path.stat().st_size for path in files)
     document = (folder / "packed").stat().st_size
-    (folder / "packed").unlink()
+    # Many files stay until the end: deleting them would slow the creation of the next ones.
+    for path in [folder / "packed", *(files if len(files) < 3000 else ())]:
+        path.unlink()
     return {**costs, "document": document, "store": stored}
 
 
 def run_workload(data: bytes, names: list[str], rounds: int) -> dict[str, list[Round]]:
     results: dict[str, list[Round]] = {name: [] for name in names}
-    # The stores stay until the end: deleting many files slows the creation of the next ones.
     with TemporaryDirectory(prefix="chatmedia-bench-") as folder:
         source = Path(folder, "input.json")
         source.write_bytes(data)
