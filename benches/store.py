@@ -7,19 +7,10 @@ from base64 import b64encode
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from zlib import compress, crc32
 
 from chatmedia import ChatClient, FileStore, Media, Snapshot
 from measuring import Cost, in_fresh_process, machine, measure, print_table
-
-
-def image(side: int) -> bytes:
-    def chunk(kind: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", crc32(kind + body))
-
-    rows = b"".join(b"\0" + os.urandom(3 * side) for _ in range(side))
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", compress(rows, 0)) + chunk(b"IEND", b"")
+from sending import image
 
 
 def hundredth_turn(folder: str, durable: str) -> float:
@@ -27,8 +18,8 @@ def hundredth_turn(folder: str, durable: str) -> float:
     store = FileStore(folder, durable=durable == "True")
     client = ChatClient("openai-compatible:none", base_url="http://127.0.0.1:9/v1", store=store)
     seconds = []
-    for _ in range(102):
-        media = Media(image(578))
+    for seed in range(102):
+        media = Media(image(seed))
         seconds.append(measure(lambda media=media: client.add("some words, " * 170, media))[1]["wall"])
     return median(seconds[97:])
 
@@ -58,7 +49,7 @@ def main() -> None:
         for durable in (False, True):
             seconds = in_fresh_process(hundredth_turn, f"{folder}/turns-{durable}", durable)
             rows.append([f"turn 100, 1 MB and 2 KB each, durable={durable}", f"{seconds * 1000:.1f} ms"])
-        store, picture = FileStore(f"{folder}/many", durable=False), b64encode(image(40)).decode()
+        store, picture = FileStore(f"{folder}/many", durable=False), b64encode(image(0, side=40)).decode()
         for _ in range(10_000):
             store.save(Snapshot(messages=[{"role": "user", "content": "some words, " * 1000}, picture]))
         rows.append(["list 10,000 snapshots", f"{in_fresh_process(listing, store.path)['wall']:.2f} s"])
