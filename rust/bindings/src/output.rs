@@ -1,5 +1,6 @@
 //! Lets the core write straight into a new `bytes`, with no copy.
 
+use chatmedia_core::memory::advise_huge_pages;
 use chatmedia_core::work::Work;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -25,21 +26,7 @@ pub fn filled_bytes(
     // can see or has hashed it. It owns `size` initialised bytes, and outlives the slice.
     let out =
         unsafe { std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(bytes.as_ptr()).cast(), size) };
-    #[cfg(target_os = "linux")]
     advise_huge_pages(out);
     detached(py, |work| fill(out, work))?;
     Ok(bytes)
-}
-
-/// Faulting in small pages is slower than writing base64 into them.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn advise_huge_pages(memory: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skip = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
-    let aligned = &mut memory[skip..];
-    let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
-    // SAFETY: the range lies inside memory that we borrow exclusively, and this advice changes no content.
-    let _ =
-        unsafe { rustix::mm::madvise(aligned.as_mut_ptr().cast(), len, rustix::mm::Advice::LinuxHugepage) };
 }

@@ -5,6 +5,7 @@ pub mod error;
 pub mod hash;
 pub mod http;
 pub mod media;
+pub mod memory;
 pub mod runtime;
 pub mod store;
 pub mod transform;

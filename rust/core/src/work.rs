@@ -229,11 +229,3 @@ pub(crate) fn batches<T>(
     }
     all
 }
-
-/// The first `len` bytes of a buffer that is reused. Room that is never touched costs nothing.
-pub(crate) fn front(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if buffer.len() < len {
-        *buffer = vec![0; len.next_power_of_two()];
-    }
-    &mut buffer[..len]
-}

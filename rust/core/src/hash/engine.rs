@@ -60,14 +60,7 @@ mod tests {
 
     #[test]
     fn every_engine_agrees_with_sha2_around_block_edges_and_on_any_mix_of_lengths() {
-        let mut engines = Engine::available();
-        // The code of the widest kernel, on a CPU that may not have its instructions.
-        #[cfg(target_arch = "x86_64")]
-        engines.push(Engine {
-            name: "16 lanes",
-            lanes: 16,
-            hash_all: |blobs| crate::hash::lanes::hash_all::<16>(blobs, 2, crate::hash::wide::compress),
-        });
+        let engines = Engine::available();
         let mut rng = fastrand::Rng::with_seed(1);
         let noise: Vec<u8> = (0..20_000).map(|_| rng.u8(..)).collect();
         let mut batches: Vec<Vec<usize>> = vec![(0..=520).collect()];

@@ -1,5 +1,7 @@
 //! The hashes that name blobs.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod engine;
 #[cfg(target_arch = "x86_64")]
 mod lanes;

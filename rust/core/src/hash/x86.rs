@@ -5,13 +5,9 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
+pub use super::avx512::compress as avx512;
 use super::lanes::{Block, ROUND_CONSTANTS, State};
 use super::wide;
-
-#[target_feature(enable = "avx512f,avx512bw")]
-pub fn avx512(states: &mut [State; 16], blocks: [&[Block]; 16]) {
-    wide::compress(states, blocks);
-}
 
 #[target_feature(enable = "avx2")]
 pub fn avx2(states: &mut [State; 8], blocks: [&[Block]; 8]) {

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use super::file_type::FileType;
 use super::{LOOKUP_COST, Store};
 use crate::hash::{Algorithm, Digest, Hasher};
-use crate::work::{Work, front};
+use crate::memory::front;
+use crate::work::Work;
 use crate::{Error, Result};
 
 pub(super) const CHUNK: usize = 256 << 10;

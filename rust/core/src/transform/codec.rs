@@ -3,7 +3,7 @@
 use base64_turbo::{Engine, STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_SAFE_NO_PAD};
 
 use super::spelling::{ESCAPABLE, Spelling};
-use crate::work::front;
+use crate::memory::front;
 use crate::{Error, Result};
 
 /// Characters handled at a time: the text and its bytes stay in the CPU's cache.

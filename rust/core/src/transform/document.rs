@@ -9,9 +9,9 @@ use super::pointer::{END, PREFIX, PREFIXES, Pointer};
 use super::unpack::Unpacked;
 use crate::Result;
 use crate::hash::Digest;
+use crate::memory::front;
 use crate::store::{Commit, Store};
 use crate::work::Work;
-use crate::work::front;
 
 /// Room for the start of a data URI.
 const LONGEST_LEAD: usize = 256;

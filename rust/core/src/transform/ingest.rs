@@ -7,9 +7,9 @@ use super::codec::{CHUNK_BYTES, Decoder};
 use super::repeats::Payload;
 use crate::Result;
 use crate::hash::Digest;
+use crate::memory::front;
 use crate::store::{Blob, BlobWriter, FileType, Store};
 use crate::work::Work;
-use crate::work::front;
 
 /// Stores every payload whose blob is not among `stored`, and returns the blobs in order.
 pub fn ingest(

@@ -8,8 +8,9 @@ use super::report::{Report, Tally};
 use super::unpack::{Segment, Unpacked};
 use super::window::Window;
 use super::{pointer, render};
+use crate::memory::front;
 use crate::store::Store;
-use crate::work::{Work, front};
+use crate::work::Work;
 use crate::{Error, Result};
 
 /// With `discardable`, text of a long payload may be written before its blob has been verified, since the

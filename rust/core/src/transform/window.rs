@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Read};
 
 use super::pointer::{self, PREFIX};
 use super::scan::LOOKAHEAD;
+use crate::memory::zeroed;
 use crate::store::Store;
 use crate::work::Work;
 use crate::{Error, Result};
@@ -26,7 +27,7 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     pub fn new(source: &'a mut dyn Read, capacity: usize) -> Self {
         let capacity = capacity.max(4 * LOOKAHEAD);
-        Self { source, buffer: vec![0; capacity], filled: 0, capacity, offset: 0, last: false }
+        Self { source, buffer: zeroed(capacity), filled: 0, capacity, offset: 0, last: false }
     }
 
     pub fn bytes(&self) -> &[u8] {
