@@ -20,7 +20,7 @@ pytestmark = [
     pytest.mark.skipif(not AVAILABLE, reason="the tracer knows only Linux on x86-64"),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
-LOG = " ".join(b64(png(seed)) for seed in (0, 5)).encode()
+LOG = " ".join(b64(png(seed)) for seed in (0, 5, 7, 8, 9)).encode()
 # Enough blobs for one flush of the whole file system.
 LONG_LOG = " ".join(b64(png(seed)) for seed in range(10, 36)).encode()
 
@@ -143,7 +143,7 @@ def test_the_power_may_fail_at_any_moment(fresh, key, name, log, scratch):
         return {disk.image(rule) for rule in [*rules, *[lambda _: noise.random() < 0.5] * mixes]}
 
     def before(name, path):
-        if name in ("fsync", "syncfs") or (log is LOG and name.startswith(("rename", "unlink"))):
+        if name in ("fsync", "syncfs") or (log is LOG and name.startswith(("rename", "link", "unlink"))):
             during.update(images(6))
         if name == "fsync":
             disk.sync(path)

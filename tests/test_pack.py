@@ -206,6 +206,19 @@ def test_one_image_in_many_documents_is_stored_once(store):
     assert list(blobs(store)) == [f"{HASH}.png"]
 
 
+def test_new_sound_and_damaged_blobs_may_come_in_any_order(place):
+    noise, store = random.Random(0), place.open()
+    # Small ones, and sizes around that of an encrypted chunk.
+    sizes = [3000] * 60 + [(64 << 10) + step for step in (-1, 0, 1)] * 4
+    payloads = [base64.b64encode(noise.randbytes(size)) for size in sizes]
+    store.pack(b" ".join(payloads[::3]))
+    for key in place.blobs()[::2]:
+        place.write(key, place.read(key)[:-1])
+    round_trip(store, b" ".join(payloads))
+    assert len(place.blobs()) == len(payloads)
+    assert place.files("tmp/") == []
+
+
 @pytest.mark.parametrize(
     "content",
     [None, b"", IMAGE[:-1], IMAGE + b"\0", IMAGE[:-1] + b"!"],

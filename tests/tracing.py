@@ -22,6 +22,7 @@ OPERATIONS |= {
 OPERATIONS |= {
     263: "unlinkat",
     264: "renameat",
+    265: "linkat",
     280: "utimensat",
     306: "syncfs",
     316: "renameat2",

@@ -61,7 +61,7 @@ impl Commit<'_> {
             let digest = media.digest(store.algorithm, work)?;
             let blob = Blob { digest, file_type: FileType::of(&content), size: media.size };
             let mut step = self.step(work)?;
-            store.write_blob(&blob, &content)?;
+            store.write_blobs([(&blob, &content[..])])?;
             step.claim([&blob])?;
             blob
         } else {

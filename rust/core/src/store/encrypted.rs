@@ -41,6 +41,17 @@ impl Files for Encrypted {
         let (staged, key) = (self.inner.stage(lifetime)?, self.keys.of_file(&salt));
         Ok(Box::new(Sealer { staged, key, index: 0, buffer: salt.into(), chunk_start: Some(SALT_LEN) }))
     }
+
+    fn try_create(&self, key: &str, content: &[u8]) -> bool {
+        content.len() <= CHUNK
+            && cipher::random::<SALT_LEN>().is_ok_and(|salt| {
+                let mut file = Vec::with_capacity(SALT_LEN + content.len() + TAG_LEN);
+                file.extend(salt);
+                file.extend_from_slice(content);
+                self.keys.of_file(&salt).seal(0, key.as_bytes(), &mut file, SALT_LEN);
+                self.inner.try_create(key, &file)
+            })
+    }
 }
 
 struct Opener {

@@ -10,32 +10,40 @@ use crate::hash::Hasher;
 use crate::work::Work;
 use crate::{Error, Result};
 
-/// Smaller files reach the disk faster all together.
-const WRITE_BACK_FROM: usize = 128 << 10;
+/// A smaller file costs more to make than to fill, and reaches the disk faster together with others.
+const LARGE: usize = 128 << 10;
 
 impl Store {
     /// Must be called within a step.
-    pub fn write_blob(&self, blob: &Blob, content: &[u8]) -> Result<()> {
-        let key = self.blob_key(&blob.digest, blob.file_type);
-        let write = || {
-            let found = if self.backend.is_remote() {
-                self.files.size(&key)?.map(|size| size == blob.size)
-            } else {
-                self.files
-                    .open(&key)?
-                    .map(|mut file| file.size == blob.size && equals(&mut file.reader, content))
-            };
-            if found == Some(true) {
-                return Ok(());
+    pub fn write_blobs<'a>(&self, blobs: impl IntoIterator<Item = (&'a Blob, &'a [u8])>) -> Result<()> {
+        // New blobs come in runs, and looking for a small one costs a good part of writing it.
+        let mut last_was_new = false;
+        for (blob, content) in blobs {
+            let key = self.blob_key(&blob.digest, blob.file_type);
+            if !(last_was_new && content.len() < LARGE && self.files.try_create(&key, content)) {
+                last_was_new = self.write_unless_there(&key, content).map_err(self.failed("write", &key))?;
             }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the name was new.
+    fn write_unless_there(&self, key: &str, content: &[u8]) -> io::Result<bool> {
+        let size = content.len() as u64;
+        let found = if self.backend.is_remote() {
+            self.files.size(key)?.map(|found| found == size)
+        } else {
+            self.files.open(key)?.map(|mut file| file.size == size && equals(&mut file.reader, content))
+        };
+        if found != Some(true) {
             let mut staged = self.files.stage(Lifetime::Step)?;
             staged.write_all(content)?;
-            if self.durable && content.len() >= WRITE_BACK_FROM {
+            if self.durable && content.len() >= LARGE {
                 staged.write_back_soon();
             }
-            self.publish_blob(&mut *staged, &key, found.is_some())
-        };
-        write().map_err(self.failed("write", &key))
+            self.publish_blob(&mut *staged, key, found.is_some())?;
+        }
+        Ok(found.is_none())
     }
 
     fn publish_blob(&self, staged: &mut dyn Staged, key: &str, replace: bool) -> io::Result<()> {

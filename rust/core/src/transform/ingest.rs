@@ -61,14 +61,14 @@ fn ingest_batch(
     }
     let contents: Vec<&[u8]> = ranges.into_iter().map(|range| &decoded[range]).collect();
     let digests = store.algorithm().hash_many(&contents);
-    let write = |(content, digest): (&[u8], Digest)| {
-        let blob = Blob { digest, file_type: FileType::of(content), size: content.len() as u64 };
-        if !stored.contains(&digest) {
-            store.write_blob(&blob, content)?;
-        }
-        Ok(blob)
+    let describe = |(content, digest): (&&[u8], Digest)| Blob {
+        digest,
+        file_type: FileType::of(content),
+        size: content.len() as u64,
     };
-    contents.into_iter().zip(digests).map(write).collect()
+    let blobs: Vec<_> = contents.iter().zip(digests).map(describe).collect();
+    store.write_blobs(blobs.iter().zip(contents).filter(|(blob, _)| !stored.contains(&blob.digest)))?;
+    Ok(blobs)
 }
 
 /// Decodes a payload, or a part of one that ends with a whole group, into a blob that is being written.

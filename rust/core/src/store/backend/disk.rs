@@ -23,6 +23,21 @@ pub fn create_temporary(folder: &Path, extension: &str) -> io::Result<NamedTempF
         .tempfile_in(folder)
 }
 
+/// Writes a file that has no name, then gives it one that is free. Threads that each make a temporary name and
+/// rename it spend most of their time waiting for the two folders.
+#[cfg(target_os = "linux")]
+pub fn write_and_link(staging: &Path, content: &[u8], path: &Path) -> io::Result<()> {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mut file = File::from(open(staging, flags, Mode::RUSR | Mode::WUSR)?);
+    file.write_all(content)?;
+    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
 pub fn open_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]

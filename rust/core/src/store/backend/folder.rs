@@ -79,6 +79,11 @@ impl Files for Folder {
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>> {
         Ok(Box::new(StagedFile { file: Some(self.temporary(lifetime)?), root: self.root.clone() }))
     }
+
+    #[cfg(target_os = "linux")]
+    fn try_create(&self, key: &str, content: &[u8]) -> bool {
+        disk::write_and_link(&self.root.join(STAGING), content, &self.root.join(key)).is_ok()
+    }
 }
 
 impl Backend for Folder {

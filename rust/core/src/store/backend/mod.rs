@@ -26,6 +26,11 @@ pub trait Files: Send + Sync {
 
     /// Starts a file that nobody sees until it is published.
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>>;
+
+    /// Stages and publishes a new file in one go, where that is quicker. On `false` nothing has changed.
+    fn try_create(&self, _key: &str, _content: &[u8]) -> bool {
+        false
+    }
 }
 
 pub trait Backend: Files {
