@@ -181,7 +181,7 @@ class Material(_Translatable):
         if self.context is not None and self.messages is not None:
             raise refusal("conflicting_input", "give context or messages, not both", "messages")
         if self.context is None and not self.messages:
-            raise refusal("missing_input", 'give context or messages; for only media, ""', "context")
+            raise refusal("missing_input", "give context, which may be empty, or messages", "context")
         return self
 
 
