@@ -35,7 +35,7 @@ lint: build $(VENV)/group-lint $(VENV)/group-test
 
 # ARGS chooses the cases, and ARGS=--list names them. The rivals and servers of a case are installed only for it.
 BENCH_NEEDS := $(if $(filter pack,$(ARGS)),$(VENV)/group-bench .venv-peers/ready)
-BENCH_NEEDS += $(if $(filter s3 workers viewer batch,$(ARGS)),$(VENV)/group-test)
+BENCH_NEEDS += $(if $(filter s3 s3-logs workers viewer batch,$(ARGS)),$(VENV)/group-test)
 bench: build $(BENCH_NEEDS)
 	$(VENV)/bin/python benches/run.py $(ARGS)
 

@@ -26,6 +26,7 @@ CASES = {
     "catalog": "The catalog's first build, `search`, `ls` and `stats`; needs --real-logs and 6 GB of disk",
     "secrets": "`secrets`, and `erase --text-file` of one key; needs --real-logs",
     "s3": "Turns and a listing on a distant bucket; needs SeaweedFS",
+    "s3-logs": "`add`, `collect`, `copy` and a listing of many logs on a distant bucket; needs SeaweedFS",
     "workers": "The Dask recipe with 1 to 8 workers; needs SeaweedFS",
     "viewer": "The viewer's screens on a large log; needs Chromium and Linux",
     "batch": "`chatmedia batch` with and without a rate limit; needs Linux",
@@ -56,7 +57,7 @@ def parse_options() -> argparse.Namespace:
     option("--rounds", type=positive(int), help="for the cases that repeat; default: 3, and 5 for pack")
     option("--workload", action="append", default=[], metavar="NAME", help="for add, pack, agent and catalog")
     option("--contestant", action="append", default=[], metavar="NAME", help="for add and pack, or `all`")
-    option("--logs", type=positive(int), help="for small-logs and collect; default: 10,000 times the scale")
+    option("--logs", type=positive(int), help="how many logs small-logs, collect and s3-logs make")
     option(
         "--real-logs",
         type=Path,

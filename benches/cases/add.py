@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from harness.commands import Job
 from harness.report import Row, figures
 from harness.setting import Setting
-from inputs.logs import prepare
+from inputs.logs import SCREENSHOT_SIDE, fork_screenshots, prepare
+from inputs.samples import image
 from rivals.archivers import CONTESTANTS, Round
 
 USUAL_CONTESTANTS = ["chatmedia", "zstd", "floor", "python"]
@@ -15,6 +16,7 @@ TARGETS = {
     "requests": (0.5, 0.5),
     "rotated": (1 / 15, None),
     "unique": (1.1, 1.0),
+    "forks": (None, 0.4),
     "photos": (1.1, 0.5),
     "agent-log": (1.1, 0.7),
     "thumbnails": (1.1, 0.7),
@@ -64,3 +66,10 @@ def run(setting: Setting) -> Iterator[Row]:
         rows = _race(workload, names, setting)
         yield from rows.values()
         yield from verdicts(workload, rows)
+        if workload == "forks" and "chatmedia" in rows:
+            distinct = fork_screenshots(setting.scale)[1] * len(image(0, SCREENSHOT_SIDE)) / 1e6
+            yield _ratio(
+                "forks: size against its different screenshots",
+                rows["chatmedia"]["Stored MB"] / distinct,
+                1.05,
+            )

@@ -1,6 +1,7 @@
 """The archive's seeded workloads, streamed to disk. Their text comes from this Python's standard library."""
 
 import json
+import shutil
 import sysconfig
 from base64 import b64encode
 from collections.abc import Callable, Iterator
@@ -14,11 +15,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import UUID
 
+from inputs.samples import image
+
 Json = dict[str, Any]
 
 CONVERSATIONS, REQUESTS = 20, 150
 ROTATED_FILES = 100
 UNIQUE_LOGS, UNIQUE_LOG_BYTES = 200, 150_000
+FORKS, FORK_SCREENSHOTS, COMPACTION_CHANCE = 40, 300, 0.52
+# A picture of noise with this side has 300 kB.
+SCREENSHOT_SIDE = 316
 SHORT_LOGS = 100_000
 EXCERPT_LINES = (20, 140)
 _ID_LETTERS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -184,6 +190,48 @@ def _write_payload_line(path: Path, scale: float) -> None:
         file.write(b'"}\n')
 
 
+def fork_screenshots(scale: float) -> tuple[int, int]:
+    """How many forks there are, and how many different screenshots they have in all."""
+    forks = max(2, round(FORKS * scale))
+    return forks, forks * FORK_SCREENSHOTS // FORKS
+
+
+def _write_forks(folder: Path, scale: float) -> None:
+    """Codex logs. Each begins with a copy of an earlier one, and each compaction repeats all its screenshots."""
+    folder.mkdir()
+    random = Random("forks")
+    times, (forks, screenshots) = _times(random), fork_screenshots(scale)
+    paths = [path for path, lines in _sources().items() if len(lines) >= EXCERPT_LINES[1]]
+    histories: list[list[Json]] = []
+
+    def line(kind: str, payload: Json) -> bytes:
+        return _encode({"timestamp": next(times), "type": kind, "payload": payload}) + b"\n"
+
+    for number in range(forks):
+        parent = random.randrange(number) if number else None
+        histories.append(history := [] if parent is None else list(histories[parent]))
+        with (folder / f"rollout-{number:02}.jsonl").open("wb") as file:
+            file.write(line("session_meta", {"id": str(UUID(int=random.getrandbits(128), version=4))}))
+            if parent is not None:
+                with (folder / f"rollout-{parent:02}.jsonl").open("rb") as earlier:
+                    shutil.copyfileobj(earlier, file)
+            for seed in range(screenshots * number // forks, screenshots * (number + 1) // forks):
+                url = f"data:image/png;base64,{b64encode(image(seed, SCREENSHOT_SIDE)).decode()}"
+                parts = [
+                    {"type": "input_text", "text": _prose(random, 60)},
+                    {"type": "input_image", "image_url": url},
+                ]
+                history.append({"type": "message", "role": "user", "content": parts})
+                file.write(line("response_item", history[-1]))
+                output = "\n".join(_sources()[random.choice(paths)][: random.randint(*EXCERPT_LINES)])
+                result = {"type": "function_call_output", "call_id": _id(random, "call"), "output": output}
+                file.write(line("response_item", result))
+                if random.random() < COMPACTION_CHANCE:
+                    file.write(
+                        line("compacted", {"message": _prose(random, 200), "replacement_history": history})
+                    )
+
+
 def write_short_logs(folder: Path, count: int) -> None:
     folder.mkdir()
     random = Random("short-logs")
@@ -201,6 +249,7 @@ _INPUTS: dict[str, tuple[str, Callable[[Path, float], None]]] = {
     "requests": ("requests.jsonl", _write_requests),
     "rotated": ("rotated", _write_rotated),
     "unique": ("unique", _write_unique),
+    "forks": ("forks", _write_forks),
     "photos": ("photos.json", partial(_write_with_media, "photos")),
     "agent-log": ("agent-log.json", partial(_write_with_media, "agent-log")),
     "thumbnails": ("thumbnails.json", partial(_write_with_media, "thumbnails")),

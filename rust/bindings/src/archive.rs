@@ -330,6 +330,13 @@ pub struct ArchiveBatch(Handle<archive::Batch>, Store);
 
 #[pymethods]
 impl ArchiveBatch {
+    fn expect(&self, py: Python, files: Vec<(String, PathBuf)>) -> PyResult<()> {
+        self.0.with(py, None, |batch, _| {
+            batch.expect(files);
+            Ok(())
+        })
+    }
+
     /// Returns whether it is time to commit.
     #[pyo3(signature = (source, name, decompress, progress, *, check_origin = false))]
     fn add(

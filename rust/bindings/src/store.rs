@@ -286,6 +286,14 @@ impl Store {
         self.run(py, |_| self.0.stamps(folder))
     }
 
+    fn read_hint(&self, py: Python, subject: &str) -> PyResult<Option<Vec<u8>>> {
+        self.run(py, |_| Ok(self.0.read_hint(subject)))
+    }
+
+    fn write_hint(&self, py: Python, subject: &str, content: &[u8]) -> PyResult<()> {
+        self.run(py, |_| self.0.write_hint(subject, content))
+    }
+
     fn cache_key(&self) -> String {
         self.0.cache_key()
     }

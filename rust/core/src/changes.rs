@@ -1,9 +1,9 @@
-//! What a cache outside the store needs: which files have changed, and a key.
+//! What a cache that Python keeps needs: which files have changed, a key, and a place for hints.
 
 use std::time::{Duration, SystemTime};
 
 use crate::Result;
-use crate::backend::{Entry, holds_content};
+use crate::backend::{CACHE, Entry, holds_content};
 use crate::store::Store;
 
 /// A second write within this time may leave a file's time as it is.
@@ -19,6 +19,19 @@ impl Store {
     /// Returns 64 hex digits. For an encrypted store, only those who have its key can know them.
     pub fn cache_key(&self) -> String {
         [b"first", b"other"].map(|half| self.storage.short_name("cache", half)).concat()
+    }
+
+    /// Reads what was last written under this subject. A hint that cannot be read is absent.
+    pub fn read_hint(&self, subject: &str) -> Option<Vec<u8>> {
+        self.storage.read_file(&self.hint_key(subject)).ok().flatten()
+    }
+
+    pub fn write_hint(&self, subject: &str, content: &[u8]) -> Result<()> {
+        self.storage.unsynced().write_file(&self.hint_key(subject), content)
+    }
+
+    fn hint_key(&self, subject: &str) -> String {
+        format!("{CACHE}/hint-{}", self.storage.short_name("hint", subject.as_bytes()))
     }
 }
 

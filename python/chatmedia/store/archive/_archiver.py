@@ -39,6 +39,7 @@ def add_files(
         total = sum(file.size for file in files) * (1 if remove_older_than is None else 2)
         # Whoever names a single file says what that name is to hold.
         with Batch(archive, check_origin=files[0].source.name != name) as batch:
+            batch.expect((file.source.name, file.path) for file in files)
             archiver = Archiver(batch, failures, Progress(progress, total), remove_older_than, key)
             archiver.add_all(files)
             added, bytes_stored = archiver.added, batch.bytes_stored()

@@ -1,7 +1,8 @@
 """The core's batch, through which every file and compressed stream is added."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Self
 
 from ... import _core
@@ -26,6 +27,10 @@ class Batch:
 
     def __exit__(self, *_: object) -> None:
         self._core.close()
+
+    def expect(self, files: Iterable[tuple[str, Path | str]]) -> None:
+        """Takes the name and the path of each file that will be added, in order, so that a bucket is asked ahead."""
+        self._core.expect([(to_core(name), path) for name, path in files])
 
     def add(self, source: Source, progress: _OnProgress = None) -> bool:
         """Reads a source, and returns whether it is time to commit."""

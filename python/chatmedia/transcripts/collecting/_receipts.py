@@ -4,15 +4,19 @@ A receipt is a hash of a transcript's revision and of the state of its source, s
 receipts lapse once a file of text or media that was there when they were made has changed or gone.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import blake2b
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..._common.failures import FAILURES
-from ..._common.targets import write_private
 from ._scan import version_of
+
+if TYPE_CHECKING:
+    from ...store import FileStore, ObjectStore
 
 _SIZE = 16
 _REVISION_SIZE = 4
@@ -21,21 +25,17 @@ _SEPARATOR = bytes(_SIZE)
 
 
 class Receipts:
-    """A bucket has none, since only its writer can tell whether its objects are as they were."""
-
-    def __init__(self, store: Path | None, key: bytes | str | None, subject: str) -> None:
-        """`subject` tells apart those who collect into one store."""
+    def __init__(self, store: FileStore | ObjectStore | None, subject: str) -> None:
+        """`subject` tells apart those who collect into one store. Without a store, there are no receipts."""
         self._store = store
-        # With the key in each hash, nobody else can test a guess at a name.
-        self._key = blake2b((key.hex() if isinstance(key, bytes) else key or "").encode()).digest()
-        self._path = store and store / "cache" / f"collected-{self._hash(subject).hex()}"
+        self._subject = f"collected {subject}"
         self._files: set[bytes] = set()
         self._earlier: set[bytes] = set()
         self._current: set[bytes] = set()
-        if self._path:
-            with suppress(OSError, ValueError):
-                self._files = self._list_files()
-                self._load(self._path.read_bytes())
+        if store is not None:
+            with suppress(*FAILURES):
+                self._files = _list_files(store)
+                self._load(store._core.read_hint(self._subject) or b"")
 
     def _load(self, content: bytes) -> None:
         body, checksum = content[:-_SIZE], content[-_SIZE:]
@@ -60,30 +60,35 @@ class Receipts:
 
     def keep_all_of(self, revisions: Iterable[str]) -> None:
         """Keeps every receipt of those revisions, whichever version it is for."""
-        starts = {self._hash(revision)[:_REVISION_SIZE] for revision in revisions}
+        starts = {_hash(revision)[:_REVISION_SIZE] for revision in revisions}
         self._current.update(each for each in self._earlier if each[:_REVISION_SIZE] in starts)
 
     def _receipt(self, revision: str, version: str) -> bytes:
-        return self._hash(revision)[:_REVISION_SIZE] + self._hash(f"{revision} {version}")[_REVISION_SIZE:]
+        return _hash(revision)[:_REVISION_SIZE] + _hash(f"{revision} {version}")[_REVISION_SIZE:]
 
     def save(self) -> None:
         """Keeps the receipts that this run has confirmed or added. A failure costs only time."""
-        if self._path and self._current != self._earlier:
+        if self._store is not None and self._current != self._earlier:
             with suppress(*FAILURES):
                 # A file that has changed during the run is listed in both states, which voids the receipts.
-                files = self._files | self._list_files()
+                files = self._files | _list_files(self._store)
                 body = b"".join([*sorted(files), _SEPARATOR, *sorted(self._current)])
-                self._path.parent.mkdir(0o700, exist_ok=True)
-                write_private(self._path, [body, blake2b(body, digest_size=_SIZE).digest()], overwrite=True)
+                self._store._core.write_hint(self._subject, body + blake2b(body, digest_size=_SIZE).digest())
 
-    def _list_files(self) -> set[bytes]:
-        files: set[bytes] = set()
-        for folder in ("text", "media"):
-            with suppress(FileNotFoundError), os.scandir(f"{self._store}/{folder}") as listing:
-                for entry in listing:
-                    with suppress(FileNotFoundError):
-                        files.add(self._hash(f"{entry.name} {version_of(entry.stat())}"))
-        return files
 
-    def _hash(self, text: str) -> bytes:
-        return blake2b(self._key + text.encode(errors="surrogatepass"), digest_size=_SIZE).digest()
+def _list_files(store: FileStore | ObjectStore) -> set[bytes]:
+    """Returns a hash of the name and the state of each file of text or media."""
+    files: set[bytes] = set()
+    for folder in ("text", "media"):
+        if store.archive._folder is None:
+            files.update(_hash(f"{key} {tag}") for key, tag in store._core.stamps(folder))
+            continue
+        with suppress(FileNotFoundError), os.scandir(store.archive._folder / folder) as listing:
+            for entry in listing:
+                with suppress(FileNotFoundError):
+                    files.add(_hash(f"{entry.name} {version_of(entry.stat())}"))
+    return files
+
+
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=_SIZE).digest()

@@ -74,9 +74,7 @@ class Run:
         self._rewritable: set[str] = set()
         self._with_offsets: set[str] = set()
         subject = repr([(each.name, str(each.path)) for each in folders])
-        self._receipts = Receipts(
-            self._archive._folder if self._is_whole else None, self._archive._key, subject
-        )
+        self._receipts = Receipts(store if self._is_whole else None, subject)
         self.scan = Scan(folders, self.stored_names, self.failures)
 
     def stored_names(self, prefix: str) -> list[str]:
@@ -103,7 +101,7 @@ class Run:
                     file.name: file for file in preview(self._archive._core, sources, self.failures)
                 }
             elif first := next(sources, None):
-                self._store(first, sources, sum(file.status.st_size for file in logs))
+                self._store(chain([first], sources), logs)
         if not dry_run:
             for database in databases:
                 self._note_database(database)
@@ -227,11 +225,13 @@ class Run:
                 yield FoundFile(path, Source(as_file(log.lines()), name, drops_suffix=False), 0)
         self._conversations[database.name] = versions
 
-    def _store(self, first: FoundFile, others: Iterable[FoundFile], size: int) -> None:
+    def _store(self, sources: Iterable[FoundFile], logs: list[Found]) -> None:
+        size = sum(file.status.st_size for file in logs)
         with Batch(self._archive._core, check_origin=True) as batch:
+            batch.expect((file.name, file.path) for file in logs)
             archiver = Archiver(batch, self.failures, Progress(self._progress, size), None, None)
             try:
-                archiver.add_all(chain([first], others))
+                archiver.add_all(sources)
             finally:
                 self.files |= {file.name: file for file in archiver.added}
             self.bytes_stored = batch.bytes_stored()

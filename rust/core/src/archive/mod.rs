@@ -16,11 +16,12 @@ pub(crate) use frames::FrameRef;
 pub(crate) use inventory::Inventory;
 pub use manifest::Manifest;
 pub(crate) use read::gaps::Prober;
+pub(crate) use read::prefetch::Prefetcher;
 pub use read::reader::{Reader, Visit};
 pub use search::lines::{Output, Search};
 pub use search::pattern::Pattern;
 pub use transcript::Header;
-pub(crate) use transcript::{is_key, nanoseconds};
+pub(crate) use transcript::{Transcript, is_key, nanoseconds};
 pub(crate) use usage::Coverage;
 pub use write::batch::{Added, Batch};
 pub(crate) use write::encoder::{Effort, Encoder};
@@ -35,7 +36,7 @@ pub use write::writer::{Mode, Writer};
 
 use std::sync::Arc;
 
-use crate::backend::{Lock, Storage};
+use crate::backend::{Lock, Storage, Summaries};
 use crate::blobs::Blobs;
 use crate::work::Work;
 use crate::{Error, Result};
@@ -78,6 +79,11 @@ impl Archive {
         // Earlier formats have no inventory.
         let _lock = self.storage.lock(Lock::Prune, work)?;
         self.take_inventory(work).map(|()| true)
+    }
+
+    /// The headers of a bucket's transcripts, from which they are listed.
+    pub(crate) fn summaries(&self) -> Summaries<'_> {
+        Summaries::new(&self.storage, TRANSCRIPTS, &self.storage, "headers")
     }
 
     /// Names a transcript in a message.

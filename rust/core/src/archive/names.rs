@@ -22,7 +22,7 @@ pub(super) struct NumberedCopy {
 impl Archive {
     /// Returns the headers in the order of their names.
     pub fn list(&self, prefix: &str, work: &Work) -> Result<Listing<Header>> {
-        let Listing { found, unreadable } = self.headers(self.storage.keys_in(TRANSCRIPTS)?, work)?;
+        let Listing { found, unreadable } = self.summaries().all(work, |key| self.listed_header(key))?;
         let mut all: Listing<Header> =
             Listing { found: found.into_iter().map(|(_, header)| header).collect(), unreadable };
         all.found.retain(|header| header.name.starts_with(prefix));
@@ -32,10 +32,16 @@ impl Archive {
 
     /// Reads the headers of these files, and returns each with its key.
     pub fn headers(&self, keys: Vec<String>, work: &Work) -> Result<Listing<(String, Header)>> {
-        self.storage.read_each(TRANSCRIPTS, keys, work, |key| match self.read_header(key)? {
+        let with_key = |key: &str| Ok(self.listed_header(key)?.map(|header| (key.to_owned(), header)));
+        self.storage.read_each(TRANSCRIPTS, keys, work, with_key)
+    }
+
+    /// Reads a header, and refuses that of a stray file.
+    fn listed_header(&self, key: &str) -> Result<Option<Header>> {
+        match self.read_header(key)? {
             Some(header) if !is_key(key) => Err(Error::Damaged(self.stray(key, &header.name))),
-            header => Ok(header.map(|header| (key.to_owned(), header))),
-        })
+            header => Ok(header),
+        }
     }
 
     pub fn header(&self, name: &str) -> Result<Option<Header>> {

@@ -215,4 +215,8 @@ impl Staged for Encryptor {
         self.complete(key)?;
         self.staged.publish_if(key, condition, sync)
     }
+
+    fn tag(&self) -> Option<String> {
+        self.staged.tag()
+    }
 }

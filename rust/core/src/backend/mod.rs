@@ -14,6 +14,7 @@ mod parity;
 mod protected;
 mod s3;
 mod storage;
+mod summaries;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -28,6 +29,7 @@ pub use s3::credentials::AwsCredentials;
 pub use s3::lease::LEASE_SECONDS;
 pub(crate) use storage::{LOOKUP_COST, holds_content};
 pub use storage::{Listing, Storage};
+pub(crate) use summaries::Summaries;
 
 use self::layers::Layers;
 use crate::work::Work;
@@ -35,6 +37,8 @@ use crate::work::Work;
 pub(crate) const CONFIG: &str = "store.json";
 /// An upgrade to format 2 left this file, which is no snapshot.
 const UPGRADE_MARK: &str = "snapshots/format-2";
+/// The folder of hints, which cost only time when they are lost.
+pub(crate) const CACHE: &str = "cache";
 const STAGING: &str = "tmp";
 const LOCKS: &str = "locks";
 /// The start of the name of a hold's lock file or lease.
@@ -217,6 +221,11 @@ pub trait Staged: Write + Send {
 
     /// Like [`Self::publish`], if the condition holds. If not, the file can still be published under that key.
     fn publish_if(&mut self, key: &str, condition: &Condition, sync: bool) -> io::Result<Outcome>;
+
+    /// The [`Entry::tag`] that the file got when it was published, if that is known.
+    fn tag(&self) -> Option<String> {
+        None
+    }
 }
 
 /// What must be true of the file that has a name, for another to take the name.

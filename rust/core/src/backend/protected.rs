@@ -159,6 +159,10 @@ impl Staged for Protector {
         self.complete(key)?;
         self.staged.publish_if(key, condition, sync)
     }
+
+    fn tag(&self) -> Option<String> {
+        self.staged.tag()
+    }
 }
 
 #[cfg(all(test, unix))]

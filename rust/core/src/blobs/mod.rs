@@ -3,6 +3,7 @@
 mod cache;
 mod commit;
 mod file_type;
+mod queue;
 mod reader;
 mod sweep;
 mod transfer;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use commit::Commit;
 pub(crate) use commit::Step;
 pub use file_type::FileType;
+pub(crate) use queue::Queue;
 pub use reader::BlobReader;
 pub(crate) use sweep::BlobFile;
 pub(crate) use transfer::Transfer;

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::copy_snapshot::{Change, change, may_be_later};
 use super::damage::Damage;
 use super::roots::{Keys, RootKind};
-use crate::archive::{Erased, Importer, Relation, TRANSCRIPTS, is_key};
+use super::survey::Summary;
+use crate::archive::{Erased, Importer, Prefetcher, Relation, TRANSCRIPTS, Transcript};
 use crate::blobs::{BlobFile, Stem, Transfer, Verifier};
 use crate::erasure::Tombstones;
 use crate::error::REPAIR;
@@ -54,6 +55,8 @@ pub(super) struct Copier<'a> {
     transfer: Transfer<'a>,
     /// The blobs that a root needs, and that the source lacked.
     missing: BTreeSet<Digest>,
+    /// The hashes of blobs that only current roots may need.
+    known: HashMap<Stem, Digest>,
     work: &'a Work,
 }
 
@@ -81,7 +84,7 @@ impl Store {
     ) -> Result<()> {
         let (erased, verifier, work) =
             (self.erased_with(target, work)?, Verifier::default(), work.without_progress());
-        Copier::new(self, target, damage, &erased, &verifier, &work).run(keys, false, &|_| {}).map(drop)
+        Copier::new(self, target, damage, &erased, &verifier, &work).run(keys, &[], false, &|_| {}).map(drop)
     }
 
     /// The keys of a pin's pieces that cannot be read.
@@ -92,6 +95,10 @@ impl Store {
 }
 
 impl CopyReport {
+    pub(super) fn has_written(&self) -> bool {
+        self.copied + self.blobs_sent + self.healed > 0 || self.has_erased
+    }
+
     /// Returns whether the root is done with. An error of the source or a conflict does not stop the others.
     fn record(&mut self, label: String, outcome: Outcome) -> Result<bool> {
         match outcome {
@@ -117,12 +124,31 @@ impl<'a> Copier<'a> {
     ) -> Self {
         let is_erased = |digest: &Digest| erased.tombstones.needles.has_blob(digest);
         let transfer = Transfer::new(&source.blobs, &target.blobs, verifier, is_erased);
-        Self { source, target, damage, erased, transfer, missing: BTreeSet::new(), work }
+        Self {
+            source,
+            target,
+            damage,
+            erased,
+            transfer,
+            missing: BTreeSet::new(),
+            known: HashMap::new(),
+            work,
+        }
     }
 
-    /// `on_total` gets the number that the progress counts up to, once for each stage.
-    pub fn run(mut self, mut keys: Keys, with_unneeded: bool, on_total: &dyn Fn(u64)) -> Result<CopyReport> {
-        let mut report = CopyReport::default();
+    /// The target has the `current` roots already. `on_total` gets the number that the progress counts up to, once for
+    /// each stage.
+    pub fn run(
+        mut self,
+        mut keys: Keys,
+        current: &[&Summary],
+        with_unneeded: bool,
+        on_total: &dyn Fn(u64),
+    ) -> Result<CopyReport> {
+        let mut report = CopyReport { unchanged: current.len(), ..CopyReport::default() };
+        // The name of an encrypted file does not tell its hash, and these need not be read to find that.
+        let named = current.iter().flat_map(|root| root.blobs.iter().chain(&root.mentioned));
+        self.known = named.map(|digest| (self.source.blobs.stem(digest), *digest)).collect();
         for round in 0..MAX_ROUNDS {
             let (pins, text_len) =
                 self.send_blobs(&keys, round == 0 && with_unneeded, on_total, &mut report)?;
@@ -184,7 +210,7 @@ impl<'a> Copier<'a> {
         files.retain(|file| with_unneeded || wanted.contains_key(&file.stem));
         on_total(files.iter().map(|file| file.stored_size).sum());
         let with_digest = |file: BlobFile| {
-            let digest = wanted.get(&file.stem).copied();
+            let digest = wanted.get(&file.stem).or(self.known.get(&file.stem)).copied();
             (file, digest)
         };
         self.transfer.send(files.into_iter().map(with_digest).collect(), work)?;
@@ -321,28 +347,31 @@ impl<'a> Copier<'a> {
     /// Returns the keys of those that must wait for another round.
     fn transcripts(&self, keys: &[String], report: &mut CopyReport) -> Result<Vec<String>> {
         let (source, work) = (&self.source.archive, self.work);
-        let read = |key: &str| match source.read_header(key)? {
-            Some(header) if !is_key(key) => Err(Error::Damaged(source.stray(key, &header.name))),
-            header => Ok(header),
-        };
-        let headers = self.source.storage.read_each(TRANSCRIPTS, keys.into(), work, read)?;
+        let headers = source.headers(keys.into(), work)?;
         report.failures.extend(headers.unreadable.into_iter().map(|(_, cause)| cause));
         // Neighbours are the likeliest to share text.
-        let mut names: Vec<String> = headers.found.into_iter().map(|header| header.name).collect();
+        let mut names: Vec<String> = headers.found.into_iter().map(|(_, header)| header.name).collect();
         names.sort();
-        let mut importer = Importer::new(source, &self.target.archive, &self.transfer.digests, self.erased);
+        let mut importer =
+            Importer::new(source, &self.target.archive, &self.transfer.digests, self.erased, &names);
+        let mut prefetcher = Prefetcher::new(source, names.iter().cloned());
         let (mut waiting, mut done) = (Vec::new(), 0);
         // A name that has been rotated can be replaced only once its numbered copy is there.
         for is_last_pass in [false, true] {
             let mut different = Vec::new();
             for name in names {
-                let key = source.key_of(&name);
-                match self.transcript(&key, is_last_pass, &mut importer, &mut done) {
+                let outcome = match prefetcher.read(source, &name, work) {
+                    Ok(Some(transcript)) => {
+                        self.transcript(&transcript, is_last_pass, &mut importer, &mut done)
+                    }
+                    read => read.map(|_| Some(Relation::Unchanged)),
+                };
+                match outcome {
                     Ok(Some(Relation::Added)) => {}
                     Ok(Some(Relation::Different)) if !is_last_pass => different.push(name),
                     outcome => {
                         if !report.record(RootKind::Transcript.label(&name), outcome)? {
-                            waiting.push(key);
+                            waiting.push(source.key_of(&name));
                         }
                     }
                 }
@@ -356,9 +385,14 @@ impl<'a> Copier<'a> {
         Ok(waiting)
     }
 
-    fn transcript(&self, key: &str, may_keep: bool, importer: &mut Importer, done: &mut u64) -> Outcome {
+    fn transcript(
+        &self,
+        transcript: &Transcript,
+        may_keep: bool,
+        importer: &mut Importer,
+        done: &mut u64,
+    ) -> Outcome {
         let (source, work, before) = (&self.source.archive, self.work, *done);
-        let Some(transcript) = source.read_key(key)? else { return Ok(Some(Relation::Unchanged)) };
         if self.copies_of(source.usage(&transcript.manifest, work)?.blobs.keys())?.is_none() {
             return Ok(None);
         }
@@ -370,7 +404,7 @@ impl<'a> Copier<'a> {
             )));
         }
         *done += transcript.header.size;
-        let relation = importer.add(&transcript, may_keep, &|copied| work.set_done(before + copied), work)?;
+        let relation = importer.add(transcript, may_keep, &|copied| work.set_done(before + copied), work)?;
         work.set_done(*done);
         Ok(Some(relation))
     }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use super::copier::{Copier, CopyReport};
 use super::damage::{Damage, Inspection};
 use super::roots::Keys;
+use super::survey::Survey;
 use crate::backend::Health;
 use crate::blobs::{BlobFile, Verifier};
 use crate::erasure::Tombstones;
@@ -57,24 +58,29 @@ impl Store {
         let [source_verifier, verifier] =
             [&source, &target].map(|store| Verifier::remembering(&store.storage, &target.storage));
         let inspect = |store: &Self, keys: Option<&Keys>, verifier| {
-            store.find_damage(&Inspection { keys, verifier: Some(verifier), on_total }, drop, work)
+            let survey = match keys {
+                Some(keys) => Survey::unread(keys.clone()),
+                None => store.survey(&target.storage, work)?,
+            };
+            let inspection = Inspection { keys, verifier: Some(verifier), on_total };
+            Ok::<_, Error>((store.find_damage_in(&survey, &inspection, drop, work)?, survey))
         };
-        let source_damage = inspect(&source, keys.as_ref(), &source_verifier)?;
+        let (source_damage, survey) = inspect(&source, keys.as_ref(), &source_verifier)?;
         let earlier_files = target.remote_files()?;
-        let found = inspect(&target, keys_there.as_ref(), &verifier)?;
+        let (found, survey_there) = inspect(&target, keys_there.as_ref(), &verifier)?;
+        let (current, keys) = survey.split_current(&survey_there, &source_damage.keys(), &found.keys());
         let (damaged_files, damaged_count) = (found.damaged_files(), found.keys().iter().count());
 
         if selection.is_none() {
             Tombstones::read(&source.blobs, work)?.send_to(&target.blobs, false, work)?;
         }
-        let keys = keys.map_or_else(|| source.root_keys(), Ok)?;
         source.extend_erasures(&target, &keys, work)?;
         let erased = source.erased_with(&target, work)?;
         let lost_blobs = found.media_faults().count();
         let damage = target.heal_from(&source, found, &erased.tombstones.needles, work)?;
         let restored_blobs = lost_blobs.saturating_sub(damage.media_faults().count());
         let copier = Copier::new(&source, &target, &damage, &erased, &verifier, work);
-        let mut report = copier.run(keys, selection.is_none(), on_total)?;
+        let mut report = copier.run(keys, &current, selection.is_none(), on_total)?;
         report.blobs_sent += restored_blobs;
 
         let damage = if damage.is_empty() { damage } else { target.damage_left(&damage, work)? };
@@ -92,9 +98,16 @@ impl Store {
         report.corrected_in_source = source_findings.take(Health::Corrected).len();
 
         // What has just been written need not be downloaded tomorrow.
-        let earlier: HashSet<_> = earlier_files.iter().map(|file| (&file.key, &file.tag)).collect();
-        for file in target.remote_files()?.iter().filter(|file| !earlier.contains(&(&file.key, &file.tag))) {
-            verifier.trust(file);
+        if target.storage.backend.is_remote() && report.has_written() {
+            let earlier: HashSet<_> = earlier_files.iter().map(|file| (&file.key, &file.tag)).collect();
+            for file in
+                target.remote_files()?.iter().filter(|file| !earlier.contains(&(&file.key, &file.tag)))
+            {
+                verifier.trust(file);
+            }
+            if selection.is_none() {
+                target.survey(&target.storage, work)?;
+            }
         }
         verifier.save(selection.is_none());
         source_verifier.save(selection.is_none());

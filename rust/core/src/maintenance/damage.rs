@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::roots::{Keys, Root, RootKind, Unreadable};
+use super::survey::{Summary, Survey};
 use crate::blobs::{BlobFile, BlobKind, Stem, Verifier};
 use crate::hash::Digest;
 use crate::store::Store;
@@ -91,16 +92,31 @@ impl Store {
     pub(super) fn find_damage(
         &self,
         inspection: &Inspection,
-        mut visit: impl FnMut(Root),
+        visit: impl FnMut(Root),
         work: &Work,
     ) -> Result<Damage> {
         let keys = inspection.keys.map_or_else(|| self.root_keys(), |keys| Ok(keys.clone()))?;
+        self.find_damage_in(&Survey::unread(keys), inspection, visit, work)
+    }
+
+    /// Like [`Self::find_damage`], for the roots of a survey. It reads only those that have no summary.
+    pub(super) fn find_damage_in(
+        &self,
+        survey: &Survey,
+        inspection: &Inspection,
+        mut visit: impl FnMut(Root),
+        work: &Work,
+    ) -> Result<Damage> {
         let (mut damage, mut needed, mut mentioned) = (Damage::default(), HashSet::new(), HashSet::new());
-        // The roots are read first, since a blob is there before anything names it.
-        damage.unreadable = self.each_root_in(&keys, work, |root| {
+        let mut note = |root: &Summary| {
             needed.extend(root.blobs.iter().map(|digest| (BlobKind::Media, self.blobs.stem(digest))));
-            needed.extend(root.text.frames().map(|digest| (BlobKind::Frame, self.blobs.stem(&digest))));
+            needed.extend(root.frames.iter().map(|digest| (BlobKind::Frame, self.blobs.stem(digest))));
             mentioned.extend(root.mentioned.iter().map(|digest| self.blobs.stem(digest)));
+        };
+        survey.summaries.values().for_each(&mut note);
+        // The roots are read first, since a blob is there before anything names it.
+        damage.unreadable = self.each_root_in(&survey.rest(), work, |root| {
+            note(&Summary::from(&root));
             if root.damage.is_some() {
                 let damaged =
                     DamagedRoot { kind: root.kind, name: root.name.clone(), cause: root.damage.clone() };
@@ -128,7 +144,7 @@ impl Store {
             work.set_done(0);
             damage.faults.extend(self.verify_files(files, verifier, work)?);
         }
-        self.name_users(&keys, &mut damage, work)?;
+        self.name_users(&survey.keys, &mut damage, work)?;
         Ok(damage)
     }
 

@@ -16,6 +16,7 @@ mod repair;
 mod roots;
 mod secrets;
 mod strays;
+mod survey;
 mod sweep;
 mod texts;
 mod trim;

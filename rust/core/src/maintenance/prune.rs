@@ -18,6 +18,10 @@ impl Store {
         if !dry_run {
             // The disk may have been too full for this before.
             self.storage.upgrade_unless_full(work)?;
+            // A listing drops the summaries of deleted transcripts, which hold their names.
+            if self.archive.summaries().are_kept()? {
+                self.archive.list("", work)?;
+            }
         }
         if dry_run || !swept.has_unused_text {
             return Ok(swept);

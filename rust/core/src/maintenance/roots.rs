@@ -46,6 +46,8 @@ pub(super) struct Root {
     pub is_stray: bool,
     /// It changes with the content of a snapshot or a transcript, and not with where that lies.
     pub version: String,
+    /// The time of a transcript, in nanoseconds since 1970.
+    pub modified: i128,
     /// The blobs that must be there.
     pub blobs: BTreeSet<Digest>,
     /// What else its text refers to. These need not be blobs of this store, but any that is must stay.
@@ -78,6 +80,10 @@ impl Keys {
         self.0.extend(keys);
     }
 
+    pub fn contains(&self, key: &str) -> bool {
+        self.0.contains(key)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &String> {
         self.0.iter()
     }
@@ -96,6 +102,7 @@ impl Root {
             key: key.into(),
             is_stray: false,
             version,
+            modified: 0,
             blobs,
             mentioned,
             mentioned_by_sha256,
@@ -196,6 +203,7 @@ impl Store {
         Ok(Some(Root {
             is_stray: !is_key(key),
             version: header.version_of_text(),
+            modified: header.modified,
             blobs,
             mentioned,
             text: usage.text,

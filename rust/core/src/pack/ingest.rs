@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::batches::{LARGEST_IN_BATCH, map_batches};
 use super::report::Tally;
 use crate::Result;
-use crate::blobs::{Blob, BlobWriter, Blobs, Commit, FileType, Step};
+use crate::blobs::{Blob, BlobWriter, Blobs, Commit, FileType, Queue, Step};
 use crate::hash::{Algorithm, Digest};
 use crate::memory::front;
 use crate::scan::{CHUNK_BYTES, Decoder, Payload, Pointer, RepeatCache, Run, RunEnd, Scanner, Spelling};
@@ -17,10 +17,18 @@ pub type Trusted = Arc<dyn Fn(&Digest) -> bool + Send + Sync>;
 
 type IsStored<'a> = &'a (dyn Fn(&Digest) -> bool + Sync);
 
+/// Where new blobs go.
+pub enum Destination<'a, 'c> {
+    /// They are written and claimed in this step.
+    Store(&'a mut Step<'c>),
+    /// Only for payloads of at most [`LARGEST_IN_BATCH`].
+    Queue(&'a Queue),
+}
+
 /// Stores the payloads of one window after another, each blob once.
 #[derive(Default)]
 pub struct Ingester {
-    /// Its digests are those that have been stored and claimed.
+    /// Its digests are those that have been stored and claimed, or queued.
     pub tally: Tally,
     pub trusted: Option<Trusted>,
     earlier: RepeatCache,
@@ -32,7 +40,7 @@ impl Ingester {
         &mut self,
         blobs: &Blobs,
         payloads: &[&Payload],
-        step: &mut Step,
+        destination: Destination,
         last: bool,
         work: &Work,
     ) -> Result<Vec<Pointer>> {
@@ -51,8 +59,14 @@ impl Ingester {
         let is_stored = |digest: &Digest| {
             stored.contains(digest) || self.trusted.as_ref().is_some_and(|is_trusted| is_trusted(digest))
         };
-        let (written, added) = ingest(blobs, &unknown, &is_stored, work)?;
-        step.add(written.iter().filter(|blob| !is_stored(&blob.digest)))?;
+        let (written, added) = match destination {
+            Destination::Queue(queue) => ingest(blobs, &unknown, &is_stored, Some(queue), &work.on_cores())?,
+            Destination::Store(step) => {
+                let (written, added) = ingest(blobs, &unknown, &is_stored, None, work)?;
+                step.add(written.iter().filter(|blob| !is_stored(&blob.digest)))?;
+                (written, added)
+            }
+        };
 
         let pointer = |blob, payload: &Payload| Pointer {
             algorithm: blobs.algorithm(),
@@ -118,6 +132,7 @@ fn ingest(
     blobs: &Blobs,
     payloads: &[&Payload],
     is_stored: IsStored,
+    queue: Option<&Queue>,
     work: &Work,
 ) -> Result<(Vec<Blob>, u64)> {
     let total_added = AtomicU64::new(0);
@@ -131,7 +146,7 @@ fn ingest(
                 [large] if large.text.len() > LARGEST_IN_BATCH => {
                     ingest_large(blobs, large, is_stored, work)?
                 }
-                _ => ingest_batch(blobs, &batch, is_stored, buffer)?,
+                _ => ingest_batch(blobs, &batch, is_stored, queue, buffer)?,
             };
             total_added.fetch_add(added, Relaxed);
             Ok(found)
@@ -157,6 +172,7 @@ fn ingest_batch(
     blobs: &Blobs,
     batch: &[&Payload],
     is_stored: IsStored,
+    queue: Option<&Queue>,
     buffer: &mut Vec<u8>,
 ) -> Result<(Vec<Blob>, u64)> {
     let decoders: Vec<_> =
@@ -179,6 +195,10 @@ fn ingest_batch(
     };
     let found: Vec<_> = contents.iter().zip(digests).map(describe).collect();
     let unstored = found.iter().zip(contents).filter(|(blob, _)| !is_stored(&blob.digest));
+    if let Some(queue) = queue {
+        queue.extend(unstored);
+        return Ok((found, 0));
+    }
     let added = blobs.write_batch(unstored)?;
     Ok((found, added))
 }

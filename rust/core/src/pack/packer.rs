@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::ingest::{Ingester, Trusted};
+use super::ingest::{Destination, Ingester, Trusted};
 use super::needs::Needs;
 use super::report::Report;
 use super::take_front;
@@ -244,7 +244,8 @@ impl<'a> Packer<'a> {
         }
         let mut step = self.commit.step(self.work)?;
         let payloads: Vec<_> = payloads.iter().collect();
-        let pointers = self.ingester.store(self.blobs, &payloads, &mut step, last, self.work)?;
+        let pointers =
+            self.ingester.store(self.blobs, &payloads, Destination::Store(&mut step), last, self.work)?;
         let unseen = mentioned.into_iter().filter(|(digest, _)| !self.mentioned.contains(digest));
         // Text may only look like a pointer, so a blob that is not here is no error.
         let mentioned = self.blobs.existing(unseen, self.work)?;

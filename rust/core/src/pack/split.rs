@@ -1,9 +1,10 @@
 //! Splits text into the parts that the archive keeps in different ways: text, small payloads and blobs.
 
-use super::ingest::{Ingester, LongPayload, Trusted};
+use super::batches::LARGEST_IN_BATCH;
+use super::ingest::{Destination, Ingester, LongPayload, Trusted};
 use super::packer::DEFAULT_MIN_SIZE;
 use crate::Result;
-use crate::blobs::{Blobs, Commit, FileType};
+use crate::blobs::{Blobs, Commit, FileType, Queue};
 use crate::scan::{Decoder, Payload, PayloadTable, Pointer, Scanner, Spelling};
 use crate::work::Work;
 
@@ -37,6 +38,7 @@ pub struct Splitter {
     /// A payload that goes on in the next call, with its size and its breaks so far.
     long: Option<(LongPayload, u64, u64)>,
     decoded: Vec<u8>,
+    queue: Option<Queue>,
 }
 
 fn breaks_in(text: &[u8], spelling: &Spelling) -> u64 {
@@ -45,7 +47,25 @@ fn breaks_in(text: &[u8], spelling: &Spelling) -> u64 {
 
 impl Splitter {
     pub fn new(blobs: &Blobs) -> Self {
-        Self { blobs: blobs.clone(), ingester: Ingester::default(), long: None, decoded: Vec::new() }
+        Self {
+            blobs: blobs.clone(),
+            ingester: Ingester::default(),
+            long: None,
+            decoded: Vec::new(),
+            queue: None,
+        }
+    }
+
+    /// A splitter whose blobs may be neither stored nor claimed before [`Self::flush`].
+    pub fn queueing(blobs: &Blobs) -> Self {
+        Self { queue: blobs.storage.backend.is_remote().then(Queue::default), ..Self::new(blobs) }
+    }
+
+    pub fn flush(&mut self, commit: &mut Commit, work: &Work) -> Result<()> {
+        if let Some(queue) = &mut self.queue {
+            self.ingester.tally.report.bytes_stored += queue.flush(&self.blobs, commit, work)?;
+        }
+        Ok(())
     }
 
     /// A splitter that stores no blob of which `is_trusted` holds.
@@ -126,8 +146,7 @@ impl Splitter {
         let mut pointers = vec![None; payloads.len()];
         if !large.is_empty() {
             let batch: Vec<&Payload> = large.iter().map(|index| &payloads[*index]).collect();
-            let stored =
-                self.ingester.store(&self.blobs, &batch, &mut commit.step(work)?, scanner.last, work)?;
+            let stored = self.store(&batch, scanner.last, commit, work)?;
             for (index, pointer) in large.into_iter().zip(stored) {
                 pointers[index] = Some(pointer);
             }
@@ -149,6 +168,24 @@ impl Splitter {
         }
         sink(Part::Text(&text[done..reached]));
         Ok(reached)
+    }
+
+    fn store(
+        &mut self,
+        payloads: &[&Payload],
+        last: bool,
+        commit: &mut Commit,
+        work: &Work,
+    ) -> Result<Vec<Pointer>> {
+        if self.queue.as_ref().is_some_and(Queue::is_full) {
+            self.flush(commit, work)?;
+        }
+        let are_small = payloads.iter().all(|payload| payload.text.len() <= LARGEST_IN_BATCH);
+        let destination = match &self.queue {
+            Some(queue) if are_small => Destination::Queue(queue),
+            _ => Destination::Store(&mut commit.step(work)?),
+        };
+        self.ingester.store(&self.blobs, payloads, destination, last, work)
     }
 }
 

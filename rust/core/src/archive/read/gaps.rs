@@ -22,12 +22,22 @@ pub struct Gap {
     pub pointer: Option<Pointer>,
 }
 
+/// A frame or a blob.
+type File = (BlobKind, Digest);
+
+fn files_of(page: &Page, with_media: bool) -> impl Iterator<Item = (File, FileType)> {
+    let frames = page.frames.iter().map(|frame| ((BlobKind::Frame, frame.digest()), FileType::UNKNOWN));
+    let blobs =
+        page.pointers.iter().map(|pointer| ((BlobKind::Media, pointer.blob.digest), pointer.blob.file_type));
+    frames.chain(blobs.filter(move |_| with_media))
+}
+
 /// Finds the gaps of many texts, and verifies each file only once.
 #[derive(Default)]
 pub struct Prober {
     pub verifier: Verifier,
     /// Whether each file is intact.
-    known: HashMap<(BlobKind, Digest), bool>,
+    known: HashMap<File, bool>,
 }
 
 impl Prober {
@@ -68,6 +78,30 @@ impl Prober {
         Ok(gaps)
     }
 
+    /// Verifies at once what the last pages of many texts need, so that [`Self::gaps`] seldom has to wait.
+    pub fn look_ahead<'a>(
+        &mut self,
+        archive: &Archive,
+        manifests: impl Iterator<Item = &'a Manifest>,
+        work: &Work,
+    ) -> Result<()> {
+        self.verify(
+            archive,
+            &manifests.flat_map(|manifest| files_of(&manifest.last_page, true)).collect(),
+            work,
+        )
+    }
+
+    fn verify(&mut self, archive: &Archive, files: &HashMap<File, FileType>, work: &Work) -> Result<()> {
+        let unknown = files.iter().filter(|(file, _)| !self.known.contains_key(file)).collect();
+        let verified = work.map(unknown, usize::MAX, |(): &mut (), (file, file_type)| {
+            let blobs = if file.0 == BlobKind::Frame { &archive.frames } else { &archive.media };
+            Ok((*file, self.verifier.is_intact(blobs, file.1, *file_type, work)?))
+        })?;
+        self.known.extend(verified);
+        Ok(())
+    }
+
     fn gaps_of_page(
         &mut self,
         archive: &Archive,
@@ -76,19 +110,9 @@ impl Prober {
         with_media: bool,
         work: &Work,
     ) -> Result<Vec<Gap>> {
-        let frames = page.frames.iter().map(|frame| ((BlobKind::Frame, frame.digest()), FileType::UNKNOWN));
-        let blobs = page
-            .pointers
-            .iter()
-            .map(|pointer| ((BlobKind::Media, pointer.blob.digest), pointer.blob.file_type));
-        let files: HashMap<_, _> = frames.chain(blobs.filter(|_| with_media)).collect();
-        let unknown = files.iter().filter(|(file, _)| !self.known.contains_key(file)).collect();
-        let verified = work.map(unknown, usize::MAX, |(): &mut (), (file, file_type)| {
-            let blobs = if file.0 == BlobKind::Frame { &archive.frames } else { &archive.media };
-            Ok((*file, self.verifier.is_intact(blobs, file.1, *file_type, work)?))
-        })?;
-        self.known.extend(verified);
-        let is_lost = |file: (BlobKind, Digest)| files.contains_key(&file) && !self.known[&file];
+        let files: HashMap<_, _> = files_of(page, with_media).collect();
+        self.verify(archive, &files, work)?;
+        let is_lost = |file: File| files.contains_key(&file) && !self.known[&file];
         let mut gaps = Vec::new();
         if !files.keys().copied().any(is_lost) {
             return Ok(gaps);

@@ -3,5 +3,6 @@
 pub(super) mod gaps;
 pub(super) mod mentions;
 pub(super) mod output;
+pub(super) mod prefetch;
 pub(super) mod reader;
 pub(super) mod salvage;

@@ -1,6 +1,8 @@
 //! Adds files to the archive. Those of one batch share frames, and are synced together.
 
+use std::collections::HashMap;
 use std::io::{Cursor, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,12 +10,13 @@ use serde::Serialize;
 
 use super::draft::Draft;
 use super::encoder::{Effort, Encoder};
-use super::input::{Comparison, Feeder, Input, StoredStart};
+use super::input::{Comparison, Feeder, Input, StoredStart, fingerprint_of};
 use super::origin::{origin_of, refuse_other_origin};
 use super::publish::{Expected, Update};
 use crate::archive::Archive;
 use crate::archive::manifest::{MAX_EXTENTS, Manifest};
 use crate::archive::read::gaps::Prober;
+use crate::archive::read::prefetch::Prefetcher;
 use crate::archive::read::reader::Reader;
 use crate::archive::transcript::{Header, Transcript, nanoseconds};
 use crate::backend::{Findings, Health};
@@ -76,6 +79,9 @@ pub struct Batch {
     pub checks_origin: bool,
     tombstones: Tombstones,
     prober: Prober,
+    prefetcher: Prefetcher,
+    /// The file that is expected for each name.
+    paths: HashMap<String, PathBuf>,
     findings: Arc<Findings>,
     /// The frames that were found missing or damaged.
     damaged_frames: Vec<Digest>,
@@ -90,6 +96,8 @@ impl Batch {
             encoder: Encoder::new(&archive, Effort::Fast),
             tombstones: Tombstones::read(&archive.media, work)?,
             prober: Prober::new(Verifier::remembering(&archive.storage, &archive.storage)),
+            prefetcher: Prefetcher::default(),
+            paths: HashMap::new(),
             findings,
             damaged_frames: Vec::new(),
             archive,
@@ -100,6 +108,27 @@ impl Batch {
             file_growth: 0,
             checks_origin: false,
         })
+    }
+
+    /// Says which files will be added under which names, in order, so that a bucket can be asked about many at once.
+    pub fn expect(&mut self, files: Vec<(String, PathBuf)>) {
+        self.prefetcher = Prefetcher::new(&self.archive, files.iter().map(|(name, _)| name.clone()));
+        self.paths = files.into_iter().collect();
+    }
+
+    /// Reads the transcript that a name has now.
+    fn previous(&mut self, name: &str, work: &Work) -> Result<Option<Transcript>> {
+        if self.prefetcher.fetch(&self.archive, name, work)? {
+            let unchanged = self.prefetcher.fetched().filter(|Transcript { header, .. }| {
+                let metadata = self.paths.get(&header.name).and_then(|path| path.metadata().ok());
+                header.fingerprint.is_some()
+                    && header.fingerprint == metadata.as_ref().and_then(fingerprint_of)
+            });
+            // Any other error comes again for the file that it concerns.
+            let _ = self.prober.look_ahead(&self.archive, unchanged.map(|each| &each.manifest), work);
+            work.check()?;
+        }
+        self.prefetcher.read(&self.archive, name, work)
     }
 
     /// How much the store has grown through this batch.
@@ -121,7 +150,7 @@ impl Batch {
     /// Reads a source. It is in the archive only after [`Self::commit`]. After an error the batch goes on without it.
     /// With `decompress`, a gzip or zstd source is stored as its content.
     pub fn add(&mut self, source: Source, name: &str, decompress: bool, work: &Work) -> Result<()> {
-        let (previous, is_unreadable) = match self.archive.read(name) {
+        let (previous, is_unreadable) = match self.previous(name, work) {
             Err(Error::Damaged(_)) => (None, true),
             other => (other?, false),
         };
@@ -253,6 +282,7 @@ impl Batch {
     /// Puts what has been read into the archive. Returns a result for each `add` that succeeded, in their order.
     pub fn commit(&mut self, work: &Work) -> Result<Vec<Result<Added>>> {
         let mut pending = std::mem::take(&mut self.pending);
+        self.prefetcher.forget();
         let mut drafts: Vec<&mut Draft> = pending.iter_mut().filter_map(|each| each.draft.as_mut()).collect();
         let mut manifests = self.encoder.finish(&mut drafts, work)?.into_iter();
         // Writing the new text may have replaced some of the damaged files.

@@ -63,7 +63,7 @@ impl Encoder {
             matcher,
             searched: SearchedFrames::default(),
             commit: archive.media.commit(),
-            splitter: Splitter::new(&archive.media),
+            splitter: Splitter::queueing(&archive.media),
             effort,
         }
     }
@@ -136,6 +136,7 @@ impl Encoder {
 
     /// Writes all that the drafts need, and returns their manifests. The drafts can go on afterwards.
     pub fn finish(&mut self, drafts: &mut [&mut Draft], work: &Work) -> Result<Vec<Manifest>> {
+        self.splitter.flush(&mut self.commit, work)?;
         if drafts.len() > 1 || self.pool.open_content().len() >= MAX_TAIL {
             self.pool.seal();
         }

@@ -12,6 +12,7 @@ use super::rewrite::{Rewriter, Stretch, without};
 use crate::archive::Archive;
 use crate::archive::manifest::Manifest;
 use crate::archive::read::gaps::read_some;
+use crate::archive::read::prefetch::Prefetcher;
 use crate::archive::read::reader::Reader;
 use crate::archive::transcript::{Header, Transcript};
 use crate::erasure::{Finder, Needles, Occurrences, Scrubbed, Tombstones};
@@ -56,21 +57,35 @@ pub struct Importer<'a> {
     erased: &'a Erased,
     finder: Finder<'a>,
     reader: Reader,
+    prefetcher: Prefetcher,
     rewriter: Option<Rewriter<'a>>,
     pending: Vec<(Header, Expected, Option<Transcript>)>,
 }
 
 impl<'a> Importer<'a> {
+    /// `names` are those that will be added, in order.
     pub fn new(
         source: &'a Archive,
         target: &Archive,
         digests: &'a HashMap<Digest, Digest>,
         erased: &'a Erased,
+        names: &[String],
     ) -> Self {
         let finder = Finder::new(&erased.in_target, &source.media);
         let (source, target) = (source.caching_frames(), target.caching_frames());
         let reader = Reader::new(&source, None, Manifest::default());
-        Self { source, target, digests, erased, finder, reader, rewriter: None, pending: Vec::new() }
+        let prefetcher = Prefetcher::new(&target, names.iter().cloned());
+        Self {
+            source,
+            target,
+            digests,
+            erased,
+            finder,
+            reader,
+            prefetcher,
+            rewriter: None,
+            pending: Vec::new(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -85,7 +100,7 @@ impl<'a> Importer<'a> {
         progress: &dyn Fn(u64),
         work: &Work,
     ) -> Result<Relation> {
-        let (there, mut expected) = match self.target.read(&ours.header.name) {
+        let (there, mut expected) = match self.prefetcher.read(&self.target, &ours.header.name, work) {
             Err(Error::Damaged(_)) => (None, Expected::Anything),
             other => (other?, Expected::Nothing),
         };
@@ -127,6 +142,7 @@ impl<'a> Importer<'a> {
     /// result is the numbered name that its earlier content got.
     pub fn commit(&mut self, work: &Work) -> Result<Vec<(String, Result<Option<String>>)>> {
         let Some(rewriter) = self.rewriter.take() else { return Ok(Vec::new()) };
+        self.prefetcher.forget();
         let (manifests, mut commit) = rewriter.finish(work)?;
         let mut updates = Vec::new();
         for ((header, expected, keep), manifest) in self.pending.drain(..).zip(manifests) {

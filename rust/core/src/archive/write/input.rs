@@ -45,6 +45,19 @@ pub enum Comparison {
     },
 }
 
+/// Any change to the file changes this. An empty file has none.
+pub fn fingerprint_of(metadata: &Metadata) -> Option<String> {
+    let len = Some(metadata.len()).filter(|len| *len > 0)?;
+    let fingerprint = format!("{len}:{}", nanoseconds(metadata.modified().ok()?));
+    // A program can set a file's time back, but not the time of its last change of status.
+    #[cfg(unix)]
+    let fingerprint = {
+        use std::os::unix::fs::MetadataExt;
+        format!("{fingerprint}:{}.{}:{}", metadata.ctime(), metadata.ctime_nsec(), metadata.ino())
+    };
+    Some(fingerprint)
+}
+
 impl<'a> Input<'a> {
     /// With `decompress`, a gzip or zstd source gives its content.
     pub fn open(source: Source<'a>, decompress: bool, erased: &Arc<Needles>, work: &Work) -> Result<Self> {
@@ -56,17 +69,8 @@ impl<'a> Input<'a> {
         Ok(Self { erased: content.count.clone(), content: Box::new(content), metadata, compression })
     }
 
-    /// Any change to the file changes this.
     pub fn fingerprint(&self) -> Option<String> {
-        let metadata = self.metadata.as_ref().filter(|metadata| metadata.len() > 0)?;
-        let fingerprint = format!("{}:{}", metadata.len(), nanoseconds(metadata.modified().ok()?));
-        // A program can set a file's time back, but not the time of its last change of status.
-        #[cfg(unix)]
-        let fingerprint = {
-            use std::os::unix::fs::MetadataExt;
-            format!("{fingerprint}:{}.{}:{}", metadata.ctime(), metadata.ctime_nsec(), metadata.ino())
-        };
-        Some(fingerprint)
+        fingerprint_of(self.metadata.as_ref()?)
     }
 
     /// Whether a transcript can be this input. Format 2 stored the content of any compressed file in its place.

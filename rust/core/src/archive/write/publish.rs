@@ -44,6 +44,7 @@ impl Archive {
     ) -> Result<Vec<Result<Growth>>> {
         commit.sync_blobs()?;
         let (mut results, mut created, mut at_once) = (Vec::new(), Vec::new(), STAGED_AT_ONCE);
+        let mut tagged = Vec::new();
         while !updates.is_empty() {
             work.check_now()?;
             let step = commit.step(work)?;
@@ -60,11 +61,15 @@ impl Archive {
                 staged => staged?,
             };
             let needs_sync = self.storage.durable && !self.storage.sync_all_staged(staged.len())?;
-            let published =
-                work.map(group.iter().zip(staged).collect(), cost, |(): &mut (), (update, staged)| {
-                    step.confirm()?;
-                    Ok(self.publish_one(update, staged, needs_sync, work))
-                })?;
+            let staged = group.iter().zip(staged).collect();
+            let published = work.map(staged, cost, |(): &mut (), (update, (mut staged, size))| {
+                step.confirm()?;
+                Ok((self.publish_one(update, &mut *staged, size, needs_sync, work), staged.tag()))
+            })?;
+            let (published, tags): (Vec<_>, Vec<_>) = published.into_iter().unzip();
+            for (Update { transcript: Transcript { header, .. }, .. }, tag) in group.iter().zip(tags) {
+                tagged.extend(tag.map(|tag| (self.key_of(&header.name), tag, header)));
+            }
             for (update, _) in group.iter().zip(&published).filter(|(_, result)| result.is_ok()) {
                 let is_new = matches!(update.expected, Expected::Nothing | Expected::Anything);
                 let new = update.keep.iter().chain(is_new.then_some(&update.transcript));
@@ -83,6 +88,7 @@ impl Archive {
             }
             step.confirm()?;
         }
+        self.summaries().add(&tagged, work);
         Ok(results)
     }
 
@@ -112,19 +118,20 @@ impl Archive {
         stage().map_err(self.storage.failed("write", &key))
     }
 
+    /// `growth` is the size of the staged file.
     fn publish_one(
         &self,
         update: &Update,
-        staged: (Box<dyn Staged>, Growth),
+        staged: &mut dyn Staged,
+        mut growth: Growth,
         sync: bool,
         work: &Work,
     ) -> Result<Growth> {
-        let (mut staged, mut growth) = staged;
         let header = &update.transcript.header;
         let key = self.key_of(&header.name);
         let revision = match &update.expected {
             Expected::Nothing => {
-                return self.publish_if(&mut *staged, header, &Condition::Absent, sync).map(|()| growth);
+                return self.publish_if(staged, header, &Condition::Absent, sync).map(|()| growth);
             }
             Expected::Anything => None,
             Expected::Revision(revision) | Expected::OwnRevision(revision) => Some(revision),
@@ -142,7 +149,7 @@ impl Archive {
             self.storage.sync_names(TRANSCRIPTS)?;
             growth += size;
         }
-        self.publish_if(&mut *staged, header, &Condition::Unchanged(current.tag), sync)?;
+        self.publish_if(staged, header, &Condition::Unchanged(current.tag), sync)?;
         Ok(growth - current.size.cast_signed())
     }
 

@@ -81,6 +81,7 @@ impl Files for Bucket {
         Ok(Box::new(Upload {
             bucket: Self(self.0.clone()),
             content: SpooledTempFile::new(UPLOAD_PART as usize),
+            tag: None,
         }))
     }
 }
@@ -251,6 +252,7 @@ impl Read for Download {
 struct Upload {
     bucket: Bucket,
     content: SpooledTempFile,
+    tag: Option<String>,
 }
 
 impl Upload {
@@ -275,7 +277,10 @@ impl Upload {
         let mut options = PutOptions::from(mode);
         options.extensions.insert(unanswered.clone());
         match wait(client.put_opts(&path, self.next_part(size)?.into(), options)) {
-            Ok(_) => Ok(Outcome::Written),
+            Ok(answer) => {
+                self.tag = answer.e_tag;
+                Ok(Outcome::Written)
+            }
             Err(error) if is_conditional && error.kind() == ErrorKind::AlreadyExists => {
                 Ok(if unanswered.is_set() { Outcome::Unknown } else { Outcome::NotWritten })
             }
@@ -334,5 +339,9 @@ impl Staged for Upload {
             Condition::Unchanged(tag) => PutMode::Update(UpdateVersion { e_tag: tag.clone(), version: None }),
         };
         self.send_whole(key, mode)
+    }
+
+    fn tag(&self) -> Option<String> {
+        self.tag.clone()
     }
 }
