@@ -64,7 +64,7 @@ def parse_options() -> argparse.Namespace:
         metavar="FOLDER",
         help="a folder of Claude Code logs, for real-logs, catalog and secrets",
     )
-    option("--cold", action="store_true", help="for pack and huge-files: do not touch memory first")
+    option("--warm", action="store_true", help="for pack and huge-files: touch and free memory first")
     option("--data", type=Path, metavar="FOLDER", help="keep the archive's workloads here, and reuse them")
     option("--json", type=Path, metavar="FILE", help="keep each case's latest figures in this file")
     option("--chart", type=Path, metavar="FILE", help="draw the figures of add as SVG")

@@ -72,7 +72,7 @@ def in_memory(method: str, store: str, source: str) -> Cost:
 
 
 def run(setting: Setting) -> Iterator[Row]:
-    fresh = partial(in_fresh_process, cold=setting.cold)
+    fresh = partial(in_fresh_process, warm=setting.warm)
     for name, (pieces, size, (head, tail)) in HUGE.items():
         with setting.scratch() as folder:
             store, source, packed, back = (folder / each for each in ("store", "source", "packed", "back"))

@@ -43,16 +43,16 @@ def step(name: str, direction: str, source: str, folder: str) -> Cost:
     return cost
 
 
-def run_round(name: str, source: Path, folder: Path, cold: bool) -> Round:
+def run_round(name: str, source: Path, folder: Path, warm: bool) -> Round:
     folder.mkdir()
     python, env = CONTESTANTS[name].python, CONTESTANTS[name].env
     if reshape := CONTESTANTS[name].reshape:
         original, source = source, source.with_stem(reshape.__name__)
         if not source.exists():
-            in_fresh_process(reshape, original, source, python=python, cold=True)
+            in_fresh_process(reshape, original, source, python=python)
     costs = {
         way: in_fresh_process(
-            step, name, way, source, folder, python=python, env=env, sync=way == "pack", cold=cold
+            step, name, way, source, folder, python=python, env=env, sync=way == "pack", warm=warm
         )
         for way in STEPS
     }
@@ -95,5 +95,5 @@ def run(setting: Setting) -> Iterator[Row]:
         with setting.scratch() as folder:
             size = (source := folder / "input.json").write_bytes(generate(workload, setting.scale))
             for number, name in setting.turns(names, usual=5):
-                results[name].append(run_round(name, source, folder / f"{name}-{number}", setting.cold))
+                results[name].append(run_round(name, source, folder / f"{name}-{number}", setting.warm))
         yield from ({"Workload": workload, "MB": size / 1e6, **_row(name, results)} for name in names)

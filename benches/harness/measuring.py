@@ -68,7 +68,7 @@ def in_fresh_process(
     python: str = sys.executable,
     env: Mapping[str, str] = {},
     sync: bool = True,
-    cold: bool = False,
+    warm: bool = False,
 ) -> Any:
     """Calls a top-level function of a benchmark module. Arguments arrive as text; the result is JSON."""
     code = (
@@ -78,7 +78,7 @@ def in_fresh_process(
     # Otherwise this step would pay for writing back the files of the one before.
     if sync:
         os.sync()
-    if sys.platform == "linux" and not cold:
+    if sys.platform == "linux" and warm:
         _warm_memory()
     command = [python, "-c", code, *map(str, arguments)]
     done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, check=False)

@@ -15,7 +15,7 @@ class Setting:
         self.scale: float = options.scale
         self.logs: int | None = options.logs
         self.real_logs: Path | None = options.real_logs
-        self.cold: bool = options.cold
+        self.warm: bool = options.warm
         self._options = options
 
     @contextmanager

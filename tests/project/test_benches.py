@@ -56,7 +56,7 @@ def result(**figures):
 
 
 def smallest(*arguments):
-    return script("benches/run.py", "--scale", 0.001, "--rounds", 1, "--cold", *arguments)
+    return script("benches/run.py", "--scale", 0.001, "--rounds", 1, *arguments)
 
 
 @needs_shell

@@ -1,6 +1,6 @@
 //! Lets the core write straight into a new `bytes`, with no copy.
 
-use chatmedia_core::memory::advise_huge_pages;
+use chatmedia_core::memory::fault_in;
 use chatmedia_core::work::Work;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -11,7 +11,7 @@ use crate::detach::detached;
 const LARGE: usize = 4 << 20;
 
 /// `PyBytes::new_with` would first zero every page on one thread with the GIL held, which takes longer than
-/// unpacking. `bytes(size)` gets its zeros from the system, a page at a time as `fill` touches them.
+/// unpacking. `bytes(size)` gets its zeros from the system, when its pages are faulted in.
 #[allow(unsafe_code)]
 pub fn filled_bytes(
     py: Python<'_>,
@@ -26,7 +26,6 @@ pub fn filled_bytes(
     // can see or has hashed it. It owns `size` initialised bytes, and outlives the slice.
     let out =
         unsafe { std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(bytes.as_ptr()).cast(), size) };
-    advise_huge_pages(out);
-    detached(py, |work| fill(out, work))?;
+    detached(py, |work| fault_in(out, work).and_then(|()| fill(out, work)))?;
     Ok(bytes)
 }

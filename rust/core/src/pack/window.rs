@@ -4,7 +4,6 @@ use std::io::{ErrorKind, Read};
 
 use super::pause::{Pause, complete_lines, settled_lines};
 use crate::blobs::Blobs;
-use crate::memory::zeroed;
 use crate::scan::pointer::{self};
 use crate::scan::{LOOKAHEAD, PREFIX};
 use crate::work::Work;
@@ -30,7 +29,7 @@ pub struct Window<'a> {
 impl<'a> Window<'a> {
     pub fn new(source: &'a mut dyn Read, capacity: usize) -> Self {
         let capacity = capacity.max(4 * LOOKAHEAD);
-        Self { source, buffer: zeroed(capacity), filled: 0, capacity, offset: 0, last: false, pauses: 0 }
+        Self { source, buffer: vec![0; capacity], filled: 0, capacity, offset: 0, last: false, pauses: 0 }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -14,7 +14,6 @@ use crate::archive::manifest::Manifest;
 use crate::archive::read::reader::Reader;
 use crate::archive::transcript::{Header, nanoseconds};
 use crate::erasure::{Needles, Scrubbed};
-use crate::memory::zeroed;
 use crate::pack::{Source, decompress_once, open_source};
 use crate::work::Work;
 use crate::{Error, Result};
@@ -135,7 +134,7 @@ impl Feeder {
         work: &Work,
     ) -> Result<()> {
         for buffer in self.0.iter_mut().filter(|buffer| buffer.is_empty()) {
-            *buffer = zeroed(2 * CHUNK);
+            *buffer = vec![0; 2 * CHUNK];
         }
         let [current, next] = &mut self.0;
         let (mut start, mut len) = (CHUNK, fill(source, &mut current[CHUNK..], work)?);

@@ -3,8 +3,10 @@
 //! It first replays the extents that followed the same text before, which costs only a comparison. Failing
 //! that, it looks for an anchor that it has seen. A match is always compared, never trusted.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::anchors::{Anchors, WINDOW};
 use super::pool::{CACHE_BYTES, Pool};
