@@ -481,10 +481,6 @@ def test_bedrocks_servers_are_in_the_domains_of_the_regions_partition(monkeypatc
         ({"AWS_CONTAINER_CREDENTIALS_FULL_URI": "URL"}, "set AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
         ({"AWS_WEB_IDENTITY_TOKEN_FILE": "token"}, "set AWS_ROLE_ARN"),
         ({"AWS_DEFAULT_PROFILE": "work"}, "profiles are not read"),
-        (
-            {"AWS_WEB_IDENTITY_TOKEN_FILE": "token", "AWS_ROLE_ARN": "role", "AWS_REGION": "cn-north-1"},
-            "set AWS_ENDPOINT_URL_STS to https://sts.cn-north-1.amazonaws.com.cn",
-        ),
     ],
 )
 def test_a_source_of_aws_credentials_that_cannot_be_used_is_an_error(

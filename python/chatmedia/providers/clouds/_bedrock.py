@@ -8,12 +8,11 @@ from ... import _core
 from ...errors import ConfigError
 from ._cloud import Cloud, Unsigned, setting, shared, sign_in_error, with_path
 
-WEB_IDENTITY = "AWS_WEB_IDENTITY_TOKEN_FILE"
 # The first of these variables that is set names the source of credentials, which may need a second variable.
 # With none, the instance's role is asked.
 SOURCES = {
     "AWS_ACCESS_KEY_ID": "AWS_SECRET_ACCESS_KEY",
-    WEB_IDENTITY: "AWS_ROLE_ARN",
+    "AWS_WEB_IDENTITY_TOKEN_FILE": "AWS_ROLE_ARN",
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": None,
     "AWS_CONTAINER_CREDENTIALS_FULL_URI": "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
 }
@@ -81,18 +80,11 @@ def _is_set(variable: str) -> bool:
 
 
 def _check_source(source: str) -> None:
-    """Raises `ConfigError` where the core would pass over this source, or would ask the wrong server."""
+    """Raises `ConfigError` where the core would pass over this source."""
     if (needed := SOURCES[source]) and not _is_set(needed):
         raise ConfigError(
             f"bedrock cannot sign in with {source} alone; set {needed} too, or set AWS_BEARER_TOKEN_BEDROCK"
         )
-    if source == WEB_IDENTITY and not _is_set("AWS_ENDPOINT_URL_STS"):
-        region = setting(REGION_VARIABLES) or ""
-        if (partition := _partition(region)) != COMMERCIAL:
-            raise ConfigError(
-                f"a web identity in {region} needs that region's token service: "
-                f"set AWS_ENDPOINT_URL_STS to https://sts.{region}.{partition.domain}"
-            )
 
 
 def _partition(region: str) -> Partition:
