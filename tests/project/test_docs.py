@@ -1,8 +1,11 @@
-"""Runs the manual's Python code and the examples, with the fake provider in place of every real one.
+"""Runs the manual's Python code, its shell commands and the examples, with the fake provider in place of every real one.
 
-The blocks of a page run in order, as one program, in a folder that holds the files of `folder` below.
-`http://localhost:8080` stands for the fake provider. A block that needs another service follows a line
-`<!-- not run: why -->`, and is only compiled.
+The Python blocks of a page run in order as one program, and so do its shell blocks, each in a folder that holds the
+files of `folder` below. The home has the logs of `home`. `http://localhost:8080` stands for the fake provider.
+A block that needs another service follows a line `<!-- not run: why -->`, and is only parsed.
+
+A command must succeed, unless its comment says "exits with 1". One whose comment says "until Ctrl-C" gets that
+signal once it has printed something.
 """
 
 import ast
@@ -10,6 +13,8 @@ import base64
 import json
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,18 +24,21 @@ import pytest
 
 from support import png
 from support.fake_provider import Answer
+from support.homes import age, own_home
 from support.instances import instance
 from support.media_files import made
+from support.secrets import key
+from support.systems import needs_posix
+from support.viewer import Session, attached, call, result
 
 ROOT = Path(__file__).resolve().parents[2]
-BLOCK = re.compile(r"^(<!-- not run: .+ -->\n+)?```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if BLOCK.search(page.read_text(encoding="utf-8"))
-]
-# These import large frameworks.
-SLOW = {"data-tools.md", "many_machines.py", "recipes.md"}
+PYTHON, SHELL = (
+    re.compile(rf"^(<!-- not run: [^\n]+ -->\n+)?```{language}\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+    for language in ("python", "sh")
+)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The only programs beside chatmedia that a command may use.
+PROGRAMS = ("bash", "cat", "cp", "echo", "gzip", "head", "mkdir", "printf", "rm")
 # Each example's arguments, and something that it must print.
 EXAMPLES = {
     "demo.py": ([], "identical"),
@@ -69,12 +77,57 @@ def plausible(request):
 
 
 @pytest.fixture
-def python(provider, folder):
+def home(tmp_path, monkeypatch):
+    """A session of Claude Code that is 100 days old, with a picture and a key, and a copy of it in `~/logs`."""
+    home = own_home(tmp_path / "home", monkeypatch)
+    session = Session(home / ".claude/projects/shop/1f3c.jsonl")
+    session.user("Why do we hit the rate limit?", attached(png(side=100)), cwd="/work/shop")
+    session.assistant(call("1", "Bash", command="env"))
+    session.user(result("1", f"ANTHROPIC_API_KEY={key()}"))
+    session.assistant("The client retries at once after each connection refused.")
+    age(session.path, days=100)
+    (home / "logs").mkdir()
+    shutil.copy2(session.path, home / "logs/monday.jsonl")
+    return home
+
+
+@pytest.fixture
+def environment(provider, home, tmp_path):
     provider.default = plausible
     # The proxy keeps any other address from being reached, and the path any `claude` program from being found.
     proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), provider.url) | {"NO_PROXY": "127.0.0.1"}
-    environment = os.environ | provider.environment() | proxies | {"PATH": str(folder)}
+    return os.environ | provider.environment() | proxies | {"PATH": str(tmp_path / "bin")}
 
+
+@pytest.fixture
+def shell(environment, folder, tmp_path):
+    (tmp_path / "bin").mkdir()
+    for program in PROGRAMS:
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    script = tmp_path / "bin/chatmedia"
+    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m chatmedia "$@"\n')
+    script.chmod(0o755)
+
+    def run(command):
+        if exported := re.match(r"export (\w+)=(\S+)", command):
+            environment[exported[1]] = exported[2]
+        options = {"cwd": folder, "env": environment, "stdin": subprocess.DEVNULL, "text": True}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(["bash", "-o", "pipefail", "-c", command], **options, **pipes) as process:
+            output, expected = "", {1} if "exits with 1" in command else {0}
+            if "until Ctrl-C" in command:
+                output, expected = process.stdout.readline(), {0, 130, -signal.SIGINT}
+                process.send_signal(signal.SIGINT)
+            output += process.stdout.read()
+        assert (process.returncode in expected, "Traceback" in output) == (True, False), (
+            f"{command}\n{output}"
+        )
+
+    return run
+
+
+@pytest.fixture
+def python(environment, folder):
     def run(*arguments):
         command = [sys.executable, "-W", "error::DeprecationWarning:__main__", *map(str, arguments)]
         done = subprocess.run(
@@ -86,19 +139,31 @@ def python(provider, folder):
     return run
 
 
-def slow_if_named(paths):
-    return [
-        pytest.param(path, marks=pytest.mark.slow) if path.name in SLOW else path for path in sorted(paths)
-    ]
+def pages_with(block):
+    return [page for page in PAGES if block.search(page.read_text(encoding="utf-8"))]
+
+
+@needs_posix("a Unix shell")
+@pytest.mark.slow
+@pytest.mark.parametrize("page", pages_with(SHELL), ids=lambda page: page.name)
+def test_the_commands_of_a_page_run(page, shell, provider):
+    for block in SHELL.finditer(page.read_text(encoding="utf-8")):
+        assert subprocess.run(["bash", "-n"], input=block[2], text=True).returncode == 0
+        if not block[1]:
+            # A command is a line with those that continue it, or with its here-document.
+            for command in re.findall(
+                r"^(?:.*<<'EOF'\n(?s:.*?)\nEOF|[^#\n](?:.*\\\n)*.*)$", block[2], re.MULTILINE
+            ):
+                shell(command.replace("http://localhost:8080", provider.url))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", slow_if_named(PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", pages_with(PYTHON), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, python, provider, tmp_path):
     text, program = page.read_text(encoding="utf-8"), ""
     # The recipes' requests are other libraries' own.
     provider.validate = page.name != "recipes.md"
-    for block in BLOCK.finditer(text):
+    for block in PYTHON.finditer(text):
         ast.parse(block[2], page.name)
         if not block[1]:
             # A traceback then has the page's line numbers.
@@ -109,9 +174,7 @@ def test_the_code_of_a_page_runs(page, python, provider, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "example", slow_if_named(ROOT.glob("examples/*.py")), ids=lambda example: example.name
-)
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)
 def test_an_example_runs(example, python):
     arguments, expected = EXAMPLES[example.name]
     assert expected in python(example, *arguments)
