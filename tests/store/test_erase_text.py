@@ -95,11 +95,29 @@ def test_later_writes_leave_it_out_and_a_grown_log_is_still_the_same_log(place, 
     append(store, "pipe", line(KEY) + line(KEY)[:25])
     append(store, "pipe", line(KEY)[25:])
     store.save(Snapshot(id="chat", messages=[Message("user", f"Please use this key from now on: {KEY}")]))
-    assert [each["text"][15:] for each in map(json.loads, read(store, "pipe").splitlines())] == [
-        STARS[15:]
-    ] * 2
+    assert read(store, "pipe") == line(STARS) * 2
     assert [each.title for each in store.list()] == ["Please use this key from now on: …"]
     assert traces_of([KEY], place) == []
+
+
+@pytest.mark.parametrize("size", [0, 100_000], ids=["in the tail", "in a frame"])
+@pytest.mark.parametrize("way", ["flush", "add"])
+def test_a_log_that_ends_within_it_loses_both_parts_once_it_goes_on(plain_place, tmp_path, size, way):
+    store, backup, file = plain_place.open(), Folder(tmp_path / "backup"), tmp_path / "log"
+    store.erase_text(KEY)
+    start = words(0, size) + b"\n"
+    content = start + line(KEY)
+    with store.archive.open("log", "ab") if way == "flush" else file.open("ab") as log:
+        for part in (content[:-60], content[-60:-10], content[-10:], line("more")):
+            log.write(part)
+            log.flush()
+            if way == "add":
+                assert store.archive.add_all([file]).files[0].status != "rewritten"
+            assert store.copy_to(backup.open()).ok
+    for place in (plain_place, backup):
+        assert contents(place.open()) == {"log": start + line(STARS) + line("more")}
+        place.open().prune(grace=timedelta())
+        assert (traces_of([KEY], place), place.open().check().ok) == ([], True)
 
 
 def test_a_client_sends_it_exactly_but_never_saves_it(place, provider):

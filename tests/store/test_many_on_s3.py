@@ -70,7 +70,7 @@ def grow(log):
 
 
 def hints(far):
-    return far.files("cache/headers-")
+    return far.files("cache/listed-")
 
 
 @pytest.mark.parametrize(("method", "folder"), [("GET", "archive"), ("PUT", "media"), ("PUT", "archive")])

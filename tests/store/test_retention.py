@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from chatmedia import FileStore, generate_key
 from chatmedia.transcripts import collect
 from support.databases import add_session, add_turn, opencode_database
 from support.homes import SESSION, append, names, own_home, statuses, write
@@ -48,6 +49,17 @@ def test_what_was_removed_for_its_age_is_collected_only_once_it_changes(place, t
     )
     append(old, {"more": 1})
     assert sorted(statuses(collect(store))) == ["new", "unchanged"]
+
+
+def test_it_stays_removed_in_a_copy_with_any_key(place, tmp_path, monkeypatch):
+    store, home = place.open(), own_home(tmp_path / "home", monkeypatch)
+    write(home / SESSION, days=100)
+    collect(store)
+    store.archive.delete_all("*", older_than=timedelta(days=90))
+    for number, key in enumerate([generate_key(), None]):
+        assert store.copy_to(copy := FileStore(tmp_path / f"copy-{number}", key=key), decrypt=True).ok
+        assert (statuses(collect(copy)), names(copy)) == ([], [])
+        store = copy
 
 
 def test_a_conversation_of_a_database_stays_removed_too(store, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ mod transcript;
 mod usage;
 mod write;
 
+pub use filter::{filtered, restored};
 pub(crate) use frames::FrameRef;
 pub(crate) use inventory::Inventory;
 pub use manifest::Manifest;
@@ -83,7 +84,7 @@ impl Archive {
 
     /// The headers of a bucket's transcripts, from which they are listed.
     pub(crate) fn summaries(&self) -> Summaries<'_> {
-        Summaries::new(&self.storage, TRANSCRIPTS, &self.storage, "headers")
+        Summaries::for_listing(&self.storage, TRANSCRIPTS)
     }
 
     /// Names a transcript in a message.

@@ -51,9 +51,15 @@ fn line(key: &str, tag: &str, summary: &impl Serialize) -> Vec<u8> {
 }
 
 impl<'a> Summaries<'a> {
-    /// The files are those in `folder` of `subject`, and the pieces lie in `keeper` under `name`.
-    pub fn new(subject: &'a Storage, folder: &'a str, keeper: &'a Storage, name: &str) -> Self {
-        Self { subject, folder, keeper, prefix: format!("{CACHE}/{name}-") }
+    /// The summaries that a store keeps of its own folder.
+    pub fn for_listing(storage: &'a Storage, folder: &'a str) -> Self {
+        Self { subject: storage, folder, keeper: storage, prefix: format!("{CACHE}/listed-{folder}-") }
+    }
+
+    /// The summaries that the target of a copy keeps of a folder of `subject`, which is the source or itself.
+    pub fn for_copy(subject: &'a Storage, folder: &'a str, keeper: &'a Storage) -> Self {
+        let place = keeper.short_name("summaries", subject.location().as_bytes());
+        Self { subject, folder, keeper, prefix: format!("{CACHE}/copied-{folder}-{place}-") }
     }
 
     /// Returns each file's key with its summary, and calls `read` only where none is kept. `read` returns `None` for

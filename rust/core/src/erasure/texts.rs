@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::base64::symbols_of;
 use crate::hash::Algorithm;
-use crate::secrets::{MAX_LEN, MAX_SPELLING, View, blank};
+use crate::secrets::{MAX_LEN, MAX_SPELLING, View, blank, is_blank};
 use crate::{Error, Result, cipher};
 
 /// This is also the length of the end by which a text is looked for.
@@ -192,17 +192,28 @@ impl ErasedTexts {
         Some(blanked)
     }
 
-    /// Blanks what `text` has of each copy that begins in `before`, which can no longer be changed.
-    pub fn blank_rest(&self, before: &[u8], text: &mut [u8]) -> u64 {
+    /// Blanks each copy that begins in `before` and ends in `text`, and returns how many they are.
+    pub fn blank_across(&self, before: &mut [u8], text: &mut [u8]) -> u64 {
         let len = text.len().min(self.reach);
         let mut joined = [before, &text[..len]].concat();
         let mut places = self.find(&joined);
         places.retain(|place| place.start < before.len() && before.len() < place.end);
         for place in &places {
-            blank(&mut joined, before.len()..place.end);
+            blank(&mut joined, place.clone());
         }
+        before.copy_from_slice(&joined[..before.len()]);
         text[..len].copy_from_slice(&joined[before.len()..]);
         places.len() as u64
+    }
+
+    /// Whether `earlier` is the beginning of `later`, except that it ends with the first part of a secret which
+    /// `later` has blanked. Half a secret cannot be recognised by itself.
+    pub fn ends_in_blanked(&self, earlier: &[u8], later: &[u8]) -> bool {
+        let common = earlier.iter().zip(later).take_while(|(one, other)| one == other).count();
+        let is_blanked = |(old, new): (&u8, &u8)| old == new || is_blank(*new);
+        earlier.len() < later.len()
+            && earlier.len() - common < self.reach
+            && earlier.iter().zip(later).skip(common).all(is_blanked)
     }
 
     /// Whether a blob is base64 that holds one of the texts or, while that is being erased, a part of one.

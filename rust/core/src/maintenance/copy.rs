@@ -73,6 +73,7 @@ impl Store {
 
         if selection.is_none() {
             Tombstones::read(&source.blobs, work)?.send_to(&target.blobs, false, work)?;
+            source.archive.send_expiry_markers(&target.archive, work)?;
         }
         source.extend_erasures(&target, &keys, work)?;
         let erased = source.erased_with(&target, work)?;

@@ -72,13 +72,13 @@ impl Store {
     pub(super) fn survey(&self, keeper: &Storage, work: &Work) -> Result<Survey> {
         let mut survey = Survey::unread(Keys::of(self.storage.keys_in(PINS)?));
         let (store, alone) = (Self { archive: self.archive.caching_frames(), ..self.clone() }, &work.alone());
-        let place = keeper.short_name("summaries", self.storage.location().as_bytes());
         for folder in [SNAPSHOTS, TRANSCRIPTS] {
-            let summaries = Summaries::new(&self.storage, folder, keeper, &format!("{folder}-{place}"));
-            let all = summaries.all(work, |key| match store.root(key, alone)? {
-                // Such a root is left to those who read it again, and say what is wrong.
-                Some(root) if root.damage.is_some() || root.is_stray => Err(Error::Damaged(key.into())),
-                root => Ok(root.as_ref().map(Summary::from)),
+            let all = Summaries::for_copy(&self.storage, folder, keeper).all(work, |key| {
+                match store.root(key, alone)? {
+                    // Such a root is left to those who read it again, and say what is wrong.
+                    Some(root) if root.damage.is_some() || root.is_stray => Err(Error::Damaged(key.into())),
+                    root => Ok(root.as_ref().map(Summary::from)),
+                }
             })?;
             survey.keys.extend(all.unreadable.into_iter().map(|(key, _)| key));
             survey.keys.extend(all.found.iter().map(|(key, _)| key.clone()));

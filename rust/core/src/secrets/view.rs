@@ -132,6 +132,11 @@ pub fn blank(text: &mut [u8], range: Range<usize>) {
     }
 }
 
+/// Whether [`blank`] may have written this byte.
+pub fn is_blank(byte: u8) -> bool {
+    byte == PLACEHOLDER || byte == b'9'
+}
+
 #[cfg(test)]
 mod tests {
     use super::{View, blank};

@@ -15,10 +15,10 @@ use super::origin::{origin_of, refuse_other_origin};
 use super::publish::{Expected, Update};
 use crate::archive::Archive;
 use crate::archive::manifest::{MAX_EXTENTS, Manifest};
-use crate::archive::read::gaps::Prober;
+use crate::archive::read::gaps::{Prober, read_some};
 use crate::archive::read::prefetch::Prefetcher;
 use crate::archive::read::reader::Reader;
-use crate::archive::transcript::{Header, Transcript, nanoseconds};
+use crate::archive::transcript::{Header, Transcript, nanoseconds, random_id};
 use crate::backend::{Findings, Health};
 use crate::blobs::{Blob, FileType, Verifier};
 use crate::erasure::Tombstones;
@@ -318,6 +318,26 @@ impl Batch {
         if is_interrupted { Err(Error::Interrupted) } else { Ok(finished) }
     }
 
+    /// Whether a text only goes on from an earlier one, which ended within an erased secret.
+    fn completes_secret(&self, text: &Manifest, earlier: &Manifest, work: &Work) -> Result<bool> {
+        let secrets = &self.tombstones.needles.texts;
+        let [mut old, mut new] = [earlier, text].map(|text| StoredStart::whole(&self.archive, text, work));
+        let (mut old_bytes, mut new_bytes) = (Vec::new(), Vec::new());
+        let mut left = earlier.totals().size.saturating_sub(secrets.reach as u64);
+        loop {
+            let limit = if left == 0 { u64::MAX } else { left };
+            let len = match read_some(&mut old, limit, &mut old_bytes, work) {
+                Err(error) if error.is_damage() => return Ok(false),
+                len => len?,
+            };
+            read_some(&mut new, limit, &mut new_bytes, work)?;
+            if left == 0 || old_bytes != new_bytes {
+                return Ok(left == 0 && secrets.ends_in_blanked(&old_bytes, &new_bytes));
+            }
+            left -= len;
+        }
+    }
+
     /// Completes `added`. Returns `None` if nothing has to be written.
     fn update_for(
         &mut self,
@@ -353,9 +373,18 @@ impl Batch {
                 if added.status == Status::Unchanged && previous.header.origin.is_some() {
                     header.origin.clone_from(&previous.header.origin);
                 }
+                let completes_secret = added.status == Status::Rewritten
+                    && header.erased > previous.header.erased
+                    && self.completes_secret(&manifest, &previous.manifest, work)?;
+                if completes_secret {
+                    added.status = Status::Grown;
+                }
                 let keeps = added.status == Status::Rewritten;
-                let update;
+                let mut update;
                 (update, added.kept_as) = self.archive.replacing(previous, header, manifest, keeps)?;
+                if completes_secret {
+                    update.transcript.header.id = random_id()?;
+                }
                 (update, (!keeps).then_some(&previous.header))
             }
         };

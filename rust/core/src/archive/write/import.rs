@@ -220,7 +220,10 @@ impl<'a> Importer<'a> {
         loop {
             let own_len = read_some(&mut one, u64::MAX, &mut own_bytes, work)?;
             let other_len = read_some(&mut other, u64::MAX, &mut other_bytes, work)?;
-            let agrees = own_bytes.starts_with(&other_bytes) || other_bytes.starts_with(&own_bytes);
+            let secrets = &self.erased.in_either.texts;
+            let begins =
+                |short: &[u8], long: &[u8]| long.starts_with(short) || secrets.ends_in_blanked(short, long);
+            let agrees = begins(&own_bytes, &other_bytes) || begins(&other_bytes, &own_bytes);
             if !agrees || own_len != other_len || own_len == 0 {
                 return Ok((agrees.then(|| own_len.cmp(&other_len)), other.count.get() > 0));
             }

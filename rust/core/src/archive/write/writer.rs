@@ -5,13 +5,15 @@ use std::time::SystemTime;
 use super::draft::Draft;
 use super::encoder::{CHUNK, Effort, Encoder};
 use super::publish::{Expected, Update};
+use super::splice::Splicer;
+use super::trim::Trimmer;
 use crate::archive::Archive;
 use crate::archive::manifest::Manifest;
 use crate::archive::read::gaps::Prober;
 use crate::archive::read::reader::Reader;
-use crate::archive::transcript::{Header, Transcript, check_name, nanoseconds};
+use crate::archive::transcript::{Header, Transcript, check_name, nanoseconds, random_id};
 use crate::backend::Guard;
-use crate::erasure::{Tombstones, scrub};
+use crate::erasure::{Occurrence, Tombstones, scrub};
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -163,7 +165,7 @@ impl Writer {
         let (mut raw, committed) = (Vec::new(), self.committed.take());
         if !self.tombstones.needles.is_empty() {
             raw = self.buffer.split_off(self.scrubbed);
-            let cut = self.blank_rest_of_secret(committed, &mut raw, work)?;
+            let cut = self.blank_cut_secrets(committed, &mut raw, work)?;
             let count = cut + scrub(&self.tombstones.needles, &mut raw, last, &mut self.buffer);
             if count > 0 {
                 *self.header.erased.get_or_insert(0) += count;
@@ -174,17 +176,41 @@ impl Writer {
         Ok(())
     }
 
-    /// A flush may have cut a secret in two. Only its second part can still be left out.
-    fn blank_rest_of_secret(&self, committed: Option<Manifest>, raw: &mut [u8], work: &Work) -> Result<u64> {
-        let secrets = &self.tombstones.needles.texts;
-        let Some(manifest) = committed.filter(|_| !secrets.is_empty()) else { return Ok(0) };
-        let mut reader = Reader::new(&self.archive, None, manifest);
-        let end = reader.size().saturating_sub(secrets.reach as u64)..reader.size();
-        match reader.read_to_vec(end, true, &work.without_progress()) {
-            Ok(before) => Ok(secrets.blank_rest(&before, raw)),
-            Err(error) if error.is_damage() => Ok(0),
-            Err(error) => Err(error),
+    /// Blanks the secrets that the last flush has cut in two, and returns how many they are.
+    fn blank_cut_secrets(&mut self, committed: Option<Manifest>, raw: &mut [u8], work: &Work) -> Result<u64> {
+        let needles = self.tombstones.needles.clone();
+        let Some(manifest) = committed.filter(|_| !needles.texts.is_empty()) else { return Ok(0) };
+        let mut reader = Reader::new(&self.archive, None, manifest.clone());
+        let size = reader.size();
+        let end = size.saturating_sub(needles.texts.reach as u64)..size;
+        let before = match reader.read_to_vec(end, false, &work.without_progress()) {
+            Err(error) if error.is_damage() => return Ok(0),
+            before => before?,
+        };
+        let mut blanked = before.clone();
+        let count = needles.texts.blank_across(&mut blanked, raw);
+        if let Some(first) = before.iter().zip(&blanked).position(|(old, new)| old != new) {
+            let replacement = blanked.split_off(first);
+            self.replace_end(
+                &manifest,
+                Occurrence { range: size - replacement.len() as u64..size, replacement },
+                work,
+            )?;
         }
+        Ok(count)
+    }
+
+    /// Goes on from the committed text with another end. The encoder is new, since the old one remembers that end.
+    fn replace_end(&mut self, committed: &Manifest, end: Occurrence, work: &Work) -> Result<()> {
+        let mut splicer = Splicer::new(&self.archive);
+        let Some(spliced) = splicer.splice(committed, &[end], work)? else { return Ok(()) };
+        let manifest = Trimmer::new(&self.archive).manifest_for(&spliced, work)?;
+        self.file_growth += self.encoder.bytes_stored().cast_signed();
+        self.encoder = Encoder::new(&self.archive, Effort::Fast);
+        self.encoder.commit = splicer.commit;
+        self.draft = self.encoder.resume(&manifest);
+        (self.earlier, self.header.id) = (None, random_id()?);
+        Ok(())
     }
 
     /// Makes all that has been written part of the transcript. Only an appender may commit more than once.
