@@ -1,173 +1,190 @@
-"""Archives a transcript, then packs it, and compares what comes back. It writes only to a temporary folder."""
+"""Shows the whole way on generated logs: collect, the saving, a search, statistics, an erased key and a flipped bit.
+
+It works in a temporary folder, which is its home and holds its store. It reads none of your logs.
+"""
 
 import argparse
-import filecmp
 import io
 import json
-import math
-import re
-import shutil
-import struct
+import os
+import shlex
+import string
+import subprocess
 import sys
-import time
-import wave
-import zlib
+import sysconfig
 from base64 import b64encode
+from contextlib import chdir
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from uuid import UUID
+
+import zstandard
+from PIL import Image, ImageDraw
 
 import chatmedia
 
 Json = dict[str, object]
 
-
-def screenshot(random: Random, width: int = 800, height: int = 600) -> bytes:
-    """A PNG of coloured bands, with a patch of noise in place of a photo."""
-
-    def chunk(kind: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    bands = [random.randbytes(3) for _ in range(height // 40 + 1)]
-    rows = []
-    for y in range(height):
-        photo = 240 if 150 <= y < 400 else 0
-        rows.append(b"\0" + bands[y // 40] * (width - photo) + random.randbytes(3 * photo))
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
+SESSIONS, STEPS = 12, 25
+MODELS = ("claude-sonnet-5-6", "claude-haiku-4-5")
+PROJECTS = ("shop", "billing", "blog")
+PROMPTS = ("Why is the checkout slow?", "Add a test for the parser.", "Tidy the error messages.")
+SOURCES = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-h]*.py"))
 
 
-def voice_note(seconds: int = 5, rate: int = 16_000) -> bytes:
-    samples = [int(9000 * math.sin(math.tau * 440 * index / rate)) for index in range(seconds * rate)]
-    buffer = io.BytesIO()
-    with wave.open(buffer, "wb") as sound:
-        sound.setparams((1, 2, rate, 0, "NONE", ""))
-        sound.writeframes(struct.pack(f"{len(samples)}h", *samples))
-    return buffer.getvalue()
+class Session:
+    """A log in the form of Claude Code's."""
+
+    def __init__(self, number: int) -> None:
+        self.random = Random(number)
+        self.id, self.project, self.model = self._uuid(), PROJECTS[number % 3], MODELS[number % 2]
+        self.time = datetime.now(UTC) - timedelta(days=SESSIONS - number)
+        self.records: list[Json] = []
+
+    def _uuid(self) -> str:
+        return str(UUID(int=self.random.getrandbits(128), version=4))
+
+    def add(self, role: str, block: Json) -> None:
+        message: Json = {"role": role, "content": [block]}
+        if role == "assistant":
+            usage = {"input_tokens": 900 * len(self.records), "output_tokens": self.random.randint(20, 400)}
+            message |= {"id": self._uuid(), "model": self.model, "usage": usage}
+        self.time += timedelta(seconds=self.random.uniform(1, 20))
+        parent = self.records[-1]["uuid"] if self.records else None
+        self.records.append(
+            {"type": role, "uuid": self._uuid(), "parentUuid": parent, "sessionId": self.id}
+            | {"cwd": f"/work/{self.project}", "timestamp": self.time.isoformat(), "message": message}
+        )
+
+    def use(self, tool: str, arguments: Json, result: str | list[Json]) -> None:
+        call = self._uuid()
+        self.add("assistant", {"type": "tool_use", "id": call, "name": tool, "input": arguments})
+        self.add("user", {"type": "tool_result", "tool_use_id": call, "content": result})
 
 
-def invoice() -> bytes:
-    lines = b"".join(b"(Item %d: consulting, %d hours, EUR %d.00) ' " % (n, n, n * 90) for n in range(1, 46))
-    text = b"BT /F1 11 Tf 15 TL 60 790 Td %b ET" % lines
-    objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
-        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
-        b"<</Length %d>>\nstream\n%b\nendstream" % (len(text), text),
-        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-    ]
-    pdf, table = b"%PDF-1.4\n", b"xref\n0 6\n0000000000 65535 f \n"
-    for number, body in enumerate(objects, 1):
-        table += b"%010d 00000 n \n" % len(pdf)
-        pdf += b"%d 0 obj\n%b\nendobj\n" % (number, body)
-    return pdf + table + b"trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n" % len(pdf)
+def screenshot(text: str) -> Json:
+    picture, file = Image.new("RGB", (1000, 700), "white"), io.BytesIO()
+    ImageDraw.Draw(picture).multiline_text((20, 20), text, fill="black")
+    picture.save(file, "PNG")
+    source = {"type": "base64", "media_type": "image/png", "data": b64encode(file.getvalue()).decode()}
+    return {"type": "image", "source": source}
 
 
-def data_uri(mime_type: str, content: bytes) -> str:
-    return f"data:{mime_type};base64,{b64encode(content).decode()}"
-
-
-def write_agent_log(path: Path, steps: int = 24) -> None:
-    """One request a line, each repeating the whole conversation so far, as agents' logs do."""
-    random = Random(0)
-    pdf = {"filename": "invoice.pdf", "file_data": data_uri("application/pdf", invoice())}
-    task = [
-        {"type": "text", "text": "Enter this invoice in the accounts. My voice note has the details."},
-        {"type": "file", "file": pdf},
-        {"type": "input_audio", "input_audio": {"format": "wav", "data": b64encode(voice_note()).decode()}},
-    ]
-    messages: list[Json] = [{"role": "user", "content": task}]
-    with path.open("w", encoding="utf-8") as log:
-        for step in range(1, steps + 1):
-            image = {"type": "image_url", "image_url": {"url": data_uri("image/png", screenshot(random))}}
-            messages.append(
-                {"role": "assistant", "content": f"I filled in field {step}. Show me the screen."}
+def write_logs(home: Path) -> list[Path]:
+    """The agents read Python's standard library and take screenshots. The last one prints a made-up key."""
+    paths = []
+    for number in range(SESSIONS):
+        session = Session(number)
+        session.add("user", {"type": "text", "text": PROMPTS[number % 3]})
+        for step in range(STEPS):
+            source = session.random.choice(SOURCES)
+            lines = source.read_text("utf-8").splitlines()[:400]
+            numbered = "\n".join(f"{count:6}\t{line}" for count, line in enumerate(lines, 1))
+            session.use("Read", {"file_path": source.name}, numbered)
+            # Claude Code logs a file that it reads a second time, without the numbers.
+            session.records[-1]["toolUseResult"] = {"type": "text", "file": {"content": "\n".join(lines)}}
+            if step % 10 == 0:
+                session.use("Screenshot", {}, [screenshot("\n".join(lines[:45]))])
+        if number == SESSIONS - 1:
+            key = "".join(session.random.choices(string.ascii_letters + string.digits, k=93))
+            session.use("Bash", {"command": "env"}, f"ANTHROPIC_API_KEY=sk-ant-api03-{key}AA")
+            session.add(
+                "assistant", {"type": "text", "text": "We hit the rate limit, so I added a back-off."}
             )
-            messages.append({"role": "user", "content": [image]})
-            log.write(json.dumps({"step": step, "model": "example-model", "messages": messages}) + "\n")
+        paths.append(path := home / ".claude" / "projects" / session.project / f"{session.id}.jsonl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(record) + "\n" for record in session.records), "utf-8")
+    return paths
 
 
-def first_pointer(packed: Path) -> str | None:
-    tail = b""
-    with packed.open("rb") as file:
-        while block := file.read(1 << 20):
-            if found := re.search(rb"chatmedia\+sha256:[0-9a-f]{64}[^~]*~", tail + block):
-                return found[0].decode()
-            tail = block[-1000:]
-    return None
+def run(*arguments: str, status: int = 0) -> None:
+    print(f"$ chatmedia {shlex.join(arguments)}", flush=True)
+    done = subprocess.run([sys.executable, "-m", "chatmedia", *arguments], stderr=subprocess.STDOUT)
+    if done.returncode != status:
+        sys.exit(f"error: the command ended with {done.returncode}")
 
 
-def size(count: float) -> str:
-    if count < 1e3:
-        return f"{count:.0f} B"
-    return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
+def heading(text: str) -> None:
+    print(f"\n# {text}", flush=True)
 
 
-def show_archive(source: Path, folder: Path) -> None:
-    """The archive keeps the whole transcript, and reads any part of it."""
-    archive = chatmedia.FileStore(folder / "archive").archive
-    start = time.perf_counter()
-    entry = archive.add(source, "demo")
-    seconds = time.perf_counter() - start
-    stored = sum(path.stat().st_size for path in (folder / "archive").rglob("*") if path.is_file())
-    print(f"Archived  {size(stored)} in all, with any media, for {size(entry.size)} in {entry.lines:,} lines")
-    print(f"Add       {seconds * 1e3:,.1f} ms, {size(entry.size / seconds)}/s, synced to disk")
-
-    if entry.lines:
-        start = time.perf_counter()
-        line = archive.lines(entry.name)[-1]
-        print(f"Last line {(time.perf_counter() - start) * 1e3:,.1f} ms to read its {size(len(line))}")
-
-    if source.suffix in (".gz", ".zst"):
-        print("A compressed file is archived as its content, so the two are not compared.")
-        return
-    with archive.open(entry.name) as transcript, (folder / "read").open("wb") as copy:
-        shutil.copyfileobj(transcript, copy)
-    if not filecmp.cmp(source, folder / "read", shallow=False):
-        sys.exit("error: the archived file differs from the original")
-    print("The archived file is identical to the original.")
+def compare_with_zstd(logs: list[Path], store: Path) -> None:
+    """zstd gets all logs as one stream, with the settings of `zstd -3 --long`."""
+    settings = zstandard.ZstdCompressionParameters.from_level(3, enable_ldm=True, window_log=27)
+    compressor, compressed = zstandard.ZstdCompressor(compression_params=settings).compressobj(), 0
+    for log in logs:
+        with log.open("rb") as file:
+            while block := file.read(1 << 20):
+                compressed += len(compressor.compress(block))
+    sizes = {
+        "The logs": sum(log.stat().st_size for log in logs),
+        "zstd -3 --long": compressed + len(compressor.flush()),
+        "The store": sum(path.stat().st_size for path in store.rglob("*") if path.is_file()),
+    }
+    for name, size in sizes.items():
+        print(f"{name:<16}{size:>15,} bytes", flush=True)
 
 
-def show_pack(source: Path, folder: Path) -> None:
-    """Pack moves only the media to the store, and leaves a small file that other tools can read."""
-    packed, restored = folder / "packed", folder / "restored"
-    # Nothing here outlives the demo, so nothing needs to survive a power cut.
-    store = chatmedia.FileStore(folder / "store", durable=False)
-    start = time.perf_counter()
-    report = store.pack_file(source, packed)
-    middle = time.perf_counter()
-    store.unpack_file(packed, restored)
-    end = time.perf_counter()
+def contents(store: Path) -> list[bytes]:
+    archive = chatmedia.FileStore(store).archive
+    return [b"".join(archive.lines(entry.name)) for entry in archive.list()]
 
-    print(f"Packed    {size(report.bytes_out)}, plus {size(sum(report.bytes_by_type.values()))} of media")
-    print(f"Payloads  {report.payloads:,}: {report.blobs:,} distinct, {report.repeats:,} repeated")
-    for mime_type, count in sorted(report.blobs_by_type.items()):
-        print(f"          {mime_type:<26}{count:>6,}{size(report.bytes_by_type[mime_type]):>12}")
-    print(f"Pointer   {first_pointer(packed) or 'none: the file has no long run of base64'}")
-    for name, seconds in (("Pack", middle - start), ("Unpack", end - middle)):
-        print(f"{name:<10}{seconds * 1e3:,.1f} ms, {size(report.bytes_in / seconds)}/s")
-    if not filecmp.cmp(source, restored, shallow=False):
-        sys.exit("error: the unpacked file differs from the original")
-    print("The unpacked file is identical to the original.")
+
+def show_the_whole_way(store: Path) -> None:
+    logs = write_logs(Path("home"))
+    heading(f"Collect {len(logs)} generated logs")
+    run("collect", "--home", "home", "--name", "demo")
+    compare_with_zstd(logs, store)
+    if sorted(contents(store)) != sorted(log.read_bytes() for log in logs):
+        sys.exit("error: the logs did not come back as they were")
+
+    heading("Search and count them")
+    run("search", "rate", "limit", "--kind", "reply")
+    run("stats", "--by", "project,model")
+
+    heading("Find the key that an agent has printed, and erase it")
+    run("secrets", status=1)
+    run("secrets", "--erase")
+    run("archive", "grep", "-o", r"ANTHROPIC_API_KEY=\S{20}")
+
+    heading("Flip a bit in the largest file of text")
+    before, frame = contents(store), max((store / "text").iterdir(), key=lambda path: path.stat().st_size)
+    damaged = bytearray(frame.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    frame.write_bytes(damaged)
+    if contents(store) != before:
+        sys.exit("error: the flipped bit has changed a log")
+    print("Every log still reads back identical.")
+    run("check", status=1)
+    run("repair")
+
+
+def show_own_log(log: Path, store: Path) -> None:
+    run("archive", "add", str(log))
+    compare_with_zstd([log], store)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="default: a generated agent log")
-    source = parser.parse_args().file
-    try:
-        if source and not source.is_file():
-            sys.exit(f"error: {source}: {'not a regular file' if source.exists() else 'no such file'}")
-        with TemporaryDirectory(prefix="chatmedia-demo-") as folder:
-            if not source:
-                source = Path(folder, "agent-log.jsonl")
-                write_agent_log(source)
-            print(f"Original  {size(source.stat().st_size)} ({source.name})\n")
-            show_archive(source, Path(folder))
-            print()
-            show_pack(source, Path(folder))
-    except (OSError, chatmedia.ChatMediaError) as error:
-        sys.exit(f"error: {error}")
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="show only the saving, on this log"
+    )
+    log = parser.parse_args().file
+    if log and not log.is_file():
+        sys.exit(f"error: {log}: {'not a regular file' if log.exists() else 'no such file'}")
+    log = log and log.absolute()
+    with TemporaryDirectory(prefix="chatmedia-demo-") as folder, chdir(folder):
+        store = Path("store").absolute()
+        os.environ.pop("CHATMEDIA_KEY_FILE", None)
+        # The catalog lies in the user's cache folder, which these variables choose on the three systems.
+        os.environ |= dict.fromkeys(("HOME", "XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), folder)
+        os.environ["CHATMEDIA_STORE"] = str(store)
+        if log:
+            show_own_log(log, store)
+        else:
+            show_the_whole_way(store)
 
 
 if __name__ == "__main__":

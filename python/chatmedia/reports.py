@@ -119,7 +119,7 @@ class ArchiveEntry:
     modified: datetime
     """The time of the file that was added, or of the last write."""
     erased: int
-    """How many copies of media `erase` has replaced. If any, the content is not what was added."""
+    """How many copies of files and secrets have been erased from it. If any, the content is not what was added."""
     revision: str
     """It changes whenever the content does."""
 

@@ -23,9 +23,29 @@ from ormsgpack import Ext
 from chatmedia import FileStore, MediaMissingError
 from chatmedia.integrations.langgraph import MediaSerializer
 from chatmedia.transcripts import read
-from support import png, run
+from support import png
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+# An instrumentation calls OpenTelemetry's hook like this. The calls are more than its default queue holds.
+UPLOADS = """
+from opentelemetry.util.genai import types as otel
+from opentelemetry.util.genai.completion_hook import load_completion_hook
+
+hook = load_completion_hook()
+picture = otel.BlobPart(mime_type="image/png", modality="image", content=open("a.png", "rb").read())
+for _ in range(30):
+    hook.on_completion(
+        inputs=[otel.InputMessage(role="user", parts=[otel.TextPart(content="What is this?"), picture])],
+        outputs=[otel.OutputMessage(role="assistant", parts=[otel.TextPart(content="A cat.")], finish_reason="stop")],
+        system_instruction=[otel.TextPart(content="Be brief.")],
+    )
+"""
+
+
+def example(page, start):
+    """The page's one Python block that starts like this."""
+    [block] = re.findall(rf"```python\n({start}.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    return block
 
 
 class State(TypedDict):
@@ -156,7 +176,7 @@ def test_missing_media_is_an_error(store, tmp_path):
 
 
 def test_the_recipe_frees_only_the_media_of_deleted_threads(store, database):
-    (block,) = re.findall(r"```python\n(def free_media.*?)```", PAGE, re.DOTALL)
+    block = example("pack.md", "def free_media")
     exec(ast.unparse(ast.parse(block).body[0]), recipe := {})
     graph, shared = counting_to(2, database, MediaSerializer(store)), asking_about(png())
 
@@ -177,34 +197,15 @@ def test_the_recipe_frees_only_the_media_of_deleted_threads(store, database):
     assert free_after_deleting("a") == [png()]
 
 
-def test_the_recipe_archives_old_logs_and_brings_one_back(store, tmp_path):
-    add, restore = re.findall(r"```sh\nchatmedia (.*)\n```", PAGE)
-    (folder := tmp_path / "agent-logs/project").mkdir(parents=True)
-    log = b"".join(json.dumps({"image": encoded(png(seed % 2))}).encode() + b"\n" for seed in range(6))
-    for name in ("monday.jsonl", "today.jsonl"):
-        (folder / name).write_bytes(log)
-    os.utime(folder / "monday.jsonl", (0, 0))
-    for _ in range(2):
-        assert run(*add.split(), cwd=tmp_path).returncode == 0
-        assert sorted(path.name for path in folder.iterdir()) == ["today.jsonl"]
-    assert len(store.archive.list("agent-logs/")) == 2
-    assert run(*restore.split(), cwd=tmp_path).returncode == 0
-    assert (folder / "monday.jsonl").read_bytes() == log
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["json", "jsonl"])
 def test_opentelemetrys_uploads_arrive_whole(tmp_path, monkeypatch, format):
-    section = PAGE.partition("## OpenTelemetry")[2].partition("\n## ")[0]
-    settings, call = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     (tmp_path / "a.png").write_bytes(image := png(side=200))
-    # The calls are more than the hook's default queue holds.
-    repeated = call.replace("hook.on_completion(", "for _ in range(30): hook.on_completion(")
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_UPLOAD_FORMAT", format)
-    program = f"image = open('a.png', 'rb').read()\n{settings}{repeated}"
+    program = example("archive.md", "import os") + UPLOADS
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    store = FileStore(tmp_path / "media-store")
+    store = FileStore(tmp_path / "my-store")
 
     def parts_of(kind):
         names = [each.name for each in store.archive.list("otel/") if each.name.endswith(f"_{kind}.{format}")]

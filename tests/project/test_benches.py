@@ -214,20 +214,19 @@ def test_separate_runs_add_to_one_record(tmp_path):
     assert "name another file" in smallest(*common, "--scale", 0.002).stderr
 
 
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        (LOG, ["in 50 lines", "Last line", "The archived file is identical"]),
-        (b"", ["in 0 lines", "The archived file is identical"]),
-        (gzip.compress(LOG, mtime=0), ["in 50 lines", "archived as its content"]),
-    ],
-    ids=["log", "empty", "gzip"],
-)
-def test_the_demo_shows_the_archive_and_pack(tmp_path, content, expected):
-    (log := tmp_path / ("log.gz" if content.startswith(b"\x1f") else "log")).write_bytes(content)
-    done = script("examples/demo.py", log)
-    assert done.returncode == 0, done.stderr
-    assert [text for text in [*expected, "The unpacked file is identical"] if text not in done.stdout] == []
+@pytest.mark.slow
+def test_the_demo_shows_the_whole_way():
+    done = script("examples/demo.py")
+    assert done.returncode == 0, done.stdout + done.stderr
+    expected = ["12 new", "zstd -3", "added a back-off", "billing", "=********", "identical", "corrected"]
+    assert [text for text in expected if text not in done.stdout] == []
+
+
+@pytest.mark.parametrize("content", [LOG, b""], ids=["log", "empty"])
+def test_the_demo_shows_the_saving_on_a_file(tmp_path, content):
+    (tmp_path / "log").write_bytes(content)
+    done = script("examples/demo.py", tmp_path / "log")
+    assert (done.returncode, f" {len(content):,} bytes" in done.stdout) == (0, True), done.stderr
 
 
 @pytest.mark.slow

@@ -41,7 +41,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = ("bash", "cat", "cp", "echo", "gzip", "head", "mkdir", "printf", "rm")
 # Each example's arguments, and something that it must print.
 EXAMPLES = {
-    "demo.py": ([], "identical"),
+    # `test_benches.py` runs the whole of this one.
+    "demo.py": (["log.jsonl"], "The store"),
     "many_machines.py": (["photos", "store", "--export", "tables"], "logs: 2"),
     "review_photos.py": (["photos", "--model", "anthropic:claude-sonnet-5-6"], "second.png"),
     # `test_web_app.py` puts requests to this one.
@@ -161,8 +162,8 @@ def test_the_commands_of_a_page_run(page, shell, provider):
 @pytest.mark.parametrize("page", pages_with(PYTHON), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, python, provider, tmp_path):
     text, program = page.read_text(encoding="utf-8"), ""
-    # The recipes' requests are other libraries' own.
-    provider.validate = page.name != "recipes.md"
+    # The requests of that page are other libraries' own.
+    provider.validate = page.name != "pack.md"
     for block in PYTHON.finditer(text):
         ast.parse(block[2], page.name)
         if not block[1]:

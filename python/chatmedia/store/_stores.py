@@ -137,6 +137,13 @@ class _Store:
     ) -> Report:
         """Like `pack`, in constant memory. A target path is replaced whole or not at all.
 
+        That path takes the source's time, permissions and owner. Where the owner or the group cannot be kept, the setuid
+        and setgid bits go, and the new group gets no more rights than others. After an error, a file object holds a
+        correct beginning. A source that grows is read to the length that it had when it was opened.
+
+        From a pipe to a file object, complete lines are passed on about 0.2 seconds after the input pauses. Lines that
+        may be wrapped base64 wait two seconds more.
+
         Args:
             pin: By default it is `pin_of(target)`, or "default" if the target is a file object.
             overwrite: Whether to replace a target that exists. If not, that raises `FileExistsError`.
@@ -226,7 +233,10 @@ class _Store:
     def save(self, snapshot: Snapshot, *, overwrite: bool = False) -> SnapshotInfo:
         """Stores a snapshot whole or not at all. To save it again, give it the revision that comes back.
 
+        To save a copy, give it a new `id` and `revision=None`. As with `json`, a tuple loads as a list.
+
         Raises:
+            MediaMissingError: One of its attachments has gone from the store, and its bytes are not at hand.
             ConflictError: The stored revision is not `snapshot.revision`, and `overwrite` is not set.
         """
         from ._snapshot_io import completed, new_revision, save
@@ -250,18 +260,19 @@ class _Store:
         return sorted(infos, key=lambda info: info.updated_at, reverse=True)
 
     def delete(self, id: str) -> None:
-        """Removes a snapshot. Its blobs stay until `prune`."""
+        """Removes a snapshot. Its text and media stay until `prune`."""
         from ._ids import checked_id
 
         self._core.delete(checked_id(id))
 
     def pins(self) -> builtins.list[str]:
+        """The names of the pins. One that cannot be read is left out, with a warning."""
         names, unreadable = self._core.pins()
         _warn_of([cause for _, cause in unreadable])
         return names
 
     def pin(self, name: str, packed: BytesLike | os.PathLike[str] | Readable) -> None:
-        """Adds to a pin the blobs that a packed document or file needs."""
+        """Adds to a pin the blobs that a packed document or file needs. It reads through gzip, zstd and UTF-16."""
         if isinstance(packed, str | bytes | bytearray | memoryview):
             packed = io.BytesIO(frozen_bytes(packed, "encode the text, or give a Path"))
         with path_or_file(packed, "packed document", "read") as source:
@@ -273,7 +284,11 @@ class _Store:
         return printable(os.path.realpath(packed_file))
 
     def unpin(self, name: str) -> None:
-        """Lets `prune` take the blobs that only this pin needs. What was packed with it then breaks."""
+        """Lets `prune` take the blobs that only this pin needs. What was packed with it then breaks.
+
+        For a path, it removes the pin of the file that is there now or, if there is none, of the last one that was packed
+        there. So machines that share a store and a path should unpin a file before they delete it.
+        """
         self._core.unpin(name)
 
     def prune(self, *, grace: timedelta = timedelta(days=1), dry_run: bool = False) -> PruneReport:
@@ -462,6 +477,9 @@ class ObjectStore(_Store):
     Args:
         url: Such as "s3://bucket/prefix".
         options: Each overrides the `AWS_` variable of its name: `endpoint`, `region`, `access_key_id`, ...
+            It also displaces the variables that would compete with it, such as another way to sign in.
+
+    An object keeps up to 64 MiB of attachments in memory, so it may go on reading one that another process has removed.
     """
 
     def __init__(

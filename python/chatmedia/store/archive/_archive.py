@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 class Archive:
     """Whole transcripts by name. Their text is compressed together, and their media is the store's.
 
-    A name is a relative path with `/`. An error for a name that the archive lacks is both a `StoreError` and a
-    `FileNotFoundError`.
+    A name is a relative path with `/`, of at most 4,096 bytes and with no empty, `.` or `..` part. Bytes of a file's name
+    that are not UTF-8 are kept, and appear as in `os.listdir`. An error for a name that the archive lacks is both a
+    `StoreError` and a `FileNotFoundError`.
     """
 
     def __init__(self, core: _core.Archive, folder: Path | None, key: bytes | str | None) -> None:
@@ -45,6 +46,9 @@ class Archive:
 
         If the name exists and the file has grown, only its new end is stored. If it differs in any other way,
         the earlier content stays as `name.~1~`, `name.~2~` and so on.
+
+        A file is decompressed only if its name in the archive drops `.gz`, `.gzip`, `.zst` or `.zstd`, or turns `.tgz` or
+        `.tzst` into `.tar`. A stream without a name of its own counts as having had such a suffix.
         """
         check_path_or_file(source, "source", "read")
         named = source_of(source) if name is None else named_source(source, name)
@@ -73,7 +77,8 @@ class Archive:
             paths: Files and folders, or one of them. A binary stream in their place needs a `name`, and is
                 stored line by line while it is being written.
             name: The name of the one file, or the prefix for the one folder. By default it is their own.
-            exclude: Patterns for files and folders to leave out, such as "*.tmp" or "cache/large".
+            exclude: Patterns for files and folders to leave out, as in `fnmatch`. One without `/`, such as "*.tmp",
+                matches a name at any depth. One with `/` matches the path within the added folder.
             remove: Whether to remove each original once its copy has been verified.
             older_than: An original that has changed within this time is not removed.
             progress: Gets the bytes that are done and their total, which is 0 for a stream.
@@ -212,10 +217,16 @@ class Archive:
     ) -> IO[Any]:
         """Opens a transcript as Python's `open` does a file.
 
-        With "r" the file can seek, and at its end it sees what has been appended since. With "w" and "x" the
-        transcript appears whole on `close`, and not at all if the `with` block raises. What the name held is kept as by
-        `add`. With "a", what `flush`
-        has returned for is stored, and others can read it.
+        With "r" the file can seek, and at its end it sees what has been appended since.
+
+        With "w" and "x" the transcript appears whole on `close`, and what the name held is kept as by `add`. Nothing is
+        stored if the `with` block raises, or if the file is never closed, which gives a warning.
+
+        With "a", what `flush` has returned for is stored, and others can read it. What was written is also stored if
+        the block raises or the file is dropped.
+
+        After an error or Ctrl-C within `write` or `flush`, the file refuses further writes, so that no gap goes
+        unnoticed; open it again. A forked child cannot write to its parent's file.
 
         With `pointers`, it reads the packed text that the transcript has now, and no media file.
 
@@ -230,7 +241,10 @@ class Archive:
     def lines(self, name: str, *, pointers: bool = False) -> Lines:
         """The lines that the transcript has now, each with its `\\n`. They are read only when they are used.
 
-        With `pointers` they are packed text, which `unpack` restores, and no media file is read.
+        With `pointers` they are packed text, which `unpack` restores, and no media file is read. Base64 that is wrapped
+        over several lines then counts as part of one line.
+
+        A loop is much faster than indexing each line, and `write_to` of the sequence or a slice is faster still.
         """
         reader = self._core.reader(to_core(name))
         return Lines(reader, pointers, range(reader.line_count(pointers)), reader.size())
