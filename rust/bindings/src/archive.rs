@@ -155,6 +155,10 @@ impl Archive {
         Ok(ArchiveWriter(Handle::new(writer, &self.store.storage, true)))
     }
 
+    fn restore_group(&self) -> RestoreGroup {
+        RestoreGroup(archive::RestoreGroup::new(&self.archive))
+    }
+
     fn batch(&self, py: Python) -> PyResult<ArchiveBatch> {
         let batch = self.run(py, |work| archive::Batch::new(&self.archive, work))?;
         Ok(ArchiveBatch(Handle::new(batch, &self.store.storage, true), self.store.clone()))
@@ -185,6 +189,33 @@ impl Search {
 
     fn count(&self) -> u64 {
         self.0.count()
+    }
+}
+
+#[pyclass(module = "chatmedia._core")]
+pub struct RestoreGroup(archive::RestoreGroup);
+
+#[pymethods]
+impl RestoreGroup {
+    /// Returns the ranges that are lost.
+    fn add(
+        &mut self,
+        py: Python,
+        reader: &ArchiveReader,
+        path: PathBuf,
+        overwrite: bool,
+        salvage: bool,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Vec<(u64, u64)>> {
+        reader.0.with(py, progress.as_ref(), |reader, work| {
+            self.0.add(reader, &path, overwrite, salvage, work).map(pairs)
+        })
+    }
+
+    /// Returns, for each file that has been added since the last call, None or an exception.
+    fn publish(&mut self, py: Python) -> Vec<Option<Py<PyAny>>> {
+        let results = py.detach(|| self.0.publish());
+        results.into_iter().map(|result| Some(to_python(result.err()?).into_value(py).into_any())).collect()
     }
 }
 
@@ -224,19 +255,6 @@ impl ArchiveReader {
     ) -> PyResult<()> {
         self.0.with(py, progress.as_ref(), |reader, work| {
             reader.copy_to(start..end, pointers, &mut target, work)
-        })
-    }
-
-    fn restore(
-        &self,
-        py: Python,
-        path: PathBuf,
-        overwrite: bool,
-        salvage: bool,
-        progress: Option<Py<PyAny>>,
-    ) -> PyResult<Vec<(u64, u64)>> {
-        self.0.with(py, progress.as_ref(), |reader, work| {
-            reader.restore(&path, overwrite, salvage, work).map(pairs)
         })
     }
 

@@ -27,7 +27,9 @@ mod words;
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::archive::{Archive, ArchiveBatch, ArchiveReader, ArchiveWriter, Pattern, Search};
+    use crate::archive::{
+        Archive, ArchiveBatch, ArchiveReader, ArchiveWriter, Pattern, RestoreGroup, Search,
+    };
     #[pymodule_export]
     use crate::attachments::put_all;
     #[pymodule_export]

@@ -19,6 +19,7 @@ from ._reports import RestoredFile, RestoreReport
 
 # The archive records no folders, and it may have been a folder's permissions that kept a file private.
 FOLDER_MODE = 0o700
+_FILES_AT_ONCE = 32
 # Windows reads these as a separator, a drive, a stream or a device, and it drops a last dot or space.
 _NOT_A_WINDOWS_NAME = (
     r'(?is).*[\\:*?"<>|\x00-\x1f].*|.*[. ]|(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[0-9¹²³]) *(\..*)?'
@@ -43,10 +44,20 @@ def restore(
     names = [from_core(header["name"]) for header in headers]
     restorer, files = Restorer(archive, overwrite=overwrite, salvage=salvage, order=names), []
     done = Progress(progress, sum(header["size"] for header in headers))
-    for name, header in zip(names, headers, strict=True):
-        with failures.about(name):
-            files.append(restorer.write(header, folder, name, done))
-        done.advance(header["size"])
+    # A file is replaced only once the one before has its name, since the file system may take two names for one.
+    at_once = 1 if overwrite else _FILES_AT_ONCE
+    for start in range(0, len(headers), at_once):
+        for name, header in zip(
+            names[start : start + at_once], headers[start : start + at_once], strict=True
+        ):
+            with failures.about(name):
+                restorer.stage(header, folder, name, done)
+            done.advance(header["size"])
+        for file, error in restorer.publish():
+            with failures.about(file.name):
+                if error:
+                    raise error
+                files.append(file)
     return RestoreReport(tuple(files), tuple(failures.messages))
 
 
@@ -57,21 +68,39 @@ class Restorer:
         self, archive: _core.Archive, *, overwrite: bool, salvage: bool, order: Sequence[str] = ()
     ) -> None:
         self._readers = SharedReader(archive, order)
+        self._group = archive.restore_group()
+        self._staged: list[RestoredFile] = []
         self._targets = _Targets(overwrite)
         self._overwrite = overwrite
         self._salvage = salvage
 
     def write(self, header: dict[str, Any], folder: Path, within: str, progress: Progress) -> RestoredFile:
         """Writes a transcript to the path `within` a folder, which must exist."""
+        self.stage(header, folder, within, progress)
+        [(file, error)] = self.publish()
+        if error:
+            raise error
+        return file
+
+    def stage(self, header: dict[str, Any], folder: Path, within: str, progress: Progress) -> None:
+        """Like `write`, but the file gets its name only from `publish`."""
         name = from_core(header["name"])
         path, transcript = self._targets.prepare(folder, within), self._readers.at(name)
         if self._overwrite and path.exists():
             _refuse_to_cut(path, transcript, header)
         if self._salvage and path.exists():
             _refuse_to_spoil(path, transcript)
-        lost = transcript.restore(path, self._overwrite, self._salvage, progress.show)
-        self._targets.note_written(path)
-        return RestoredFile(name, path, transcript.size(), tuple(lost))
+        lost = self._group.add(transcript, path, self._overwrite, self._salvage, progress.show)
+        self._staged.append(RestoredFile(name, path, transcript.size(), tuple(lost)))
+
+    def publish(self) -> list[tuple[RestoredFile, Exception | None]]:
+        """Syncs and names the staged files together. Returns each with its error, if it has one."""
+        results = list(zip(self._staged, self._group.publish(), strict=True))
+        self._staged.clear()
+        for file, error in results:
+            if not error:
+                self._targets.note_written(file.target)
+        return results
 
 
 def _refuse_to_cut(path: Path, transcript: _core.ArchiveReader, header: dict[str, Any]) -> None:

@@ -48,7 +48,15 @@ impl FrameRef {
 }
 
 pub fn compress(content: &[u8], level: i32) -> Vec<u8> {
-    zstd::bulk::compress(content, level).expect("any bytes can be compressed in memory")
+    let compress = || {
+        let mut compressor = zstd::bulk::Compressor::new(level)?;
+        // The usual table of these levels is four times as large. It is a third slower, and gains nothing on a frame.
+        if level >= 10 {
+            compressor.set_parameter(zstd::zstd_safe::CParameter::HashLog(21))?;
+        }
+        compressor.compress(content)
+    };
+    compress().expect("any bytes can be compressed in memory")
 }
 
 pub fn decompress(file: &[u8]) -> Option<Vec<u8>> {

@@ -19,6 +19,7 @@ pub use manifest::Manifest;
 pub(crate) use read::gaps::Prober;
 pub(crate) use read::prefetch::Prefetcher;
 pub use read::reader::{Reader, Visit};
+pub use read::restore::RestoreGroup;
 pub use search::lines::{Output, Search};
 pub use search::pattern::Pattern;
 pub use transcript::Header;

@@ -1,18 +1,22 @@
 //! A file that is written for the user, at a path of their choice.
 
-use std::fs::{self, File, Metadata};
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::access::{copy_access, set_mode};
-use super::{StagedFile, folder_of, sync_folder};
+use super::sync::sync_file;
+use super::{StagedFile, folder_of, start_write_back, sync_folder};
 
 pub struct TargetFile {
     staged: StagedFile,
     /// It is absolute, and leads through no link.
     pub path: PathBuf,
     overwrite: bool,
+    modified: Option<SystemTime>,
+    mode: Option<u32>,
 }
 
 impl TargetFile {
@@ -21,38 +25,64 @@ impl TargetFile {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         // This gives the system's own error for a missing folder, without a temporary name in it.
         fs::metadata(folder_of(&path))?;
-        Ok(Self { staged: StagedFile::hidden(folder_of(&path))?, path, overwrite })
+        Ok(Self {
+            staged: StagedFile::hidden(folder_of(&path))?,
+            path,
+            overwrite,
+            modified: None,
+            mode: None,
+        })
     }
 
     /// Like gzip, the file takes the time and the access of `source`, as far as the system and our rights allow.
-    pub fn publish(self, source: Option<&Metadata>, durable: bool) -> io::Result<()> {
-        self.publish_after(durable, |file| {
-            if let Some(source) = source {
-                let _ = source.modified().and_then(|time| file.set_modified(time));
-                let _ = copy_access(source, file);
-            }
-        })
-    }
-
-    /// The file takes this time and these permissions, as far as the system allows.
-    pub fn publish_with(
-        self,
-        modified: Option<SystemTime>,
-        mode: Option<u32>,
-        durable: bool,
-    ) -> io::Result<()> {
-        self.publish_after(durable, |file| {
-            let _ = modified.map(|time| file.set_modified(time));
-            let _ = mode.map(|mode| set_mode(file, mode));
-        })
-    }
-
-    fn publish_after(mut self, durable: bool, set_attributes: impl FnOnce(&File)) -> io::Result<()> {
+    pub fn publish(mut self, source: Option<&Metadata>, durable: bool) -> io::Result<()> {
         // That may copy the file, so it comes before the time is set.
         self.staged.give_temporary_name()?;
-        set_attributes(self.staged.file()?);
+        if let Some(source) = source {
+            let file = self.staged.file()?;
+            let _ = source.modified().and_then(|time| file.set_modified(time));
+            let _ = copy_access(source, file);
+        }
         self.staged.publish(&self.path, self.overwrite, durable)?;
         if durable { sync_folder(folder_of(&self.path)) } else { Ok(()) }
+    }
+
+    /// Ends a file that [`Self::publish_all`] will give this time and these permissions, as far as the system allows.
+    pub fn complete(&mut self, modified: Option<SystemTime>, mode: Option<u32>, durable: bool) {
+        (self.modified, self.mode) = (modified, mode);
+        if durable && let Ok(file) = self.staged.file() {
+            start_write_back(file);
+        }
+    }
+
+    /// Returns a result for each file. They go through each step together, so that their syncs wait for the disk once.
+    pub fn publish_all(targets: Vec<Self>, durable: bool) -> Vec<io::Result<()>> {
+        let mut targets: Vec<_> = targets.into_iter().map(Self::with_attributes).collect();
+        if durable {
+            let sync = |target: Self| sync_file(target.staged.file()?).map(|()| target);
+            targets = targets.into_iter().map(|target| target.and_then(sync)).collect();
+        }
+        let rename = |mut target: Self| {
+            target.staged.publish(&target.path, target.overwrite, false).map(|()| target.path)
+        };
+        let paths: Vec<_> = targets.into_iter().map(|target| target.and_then(rename)).collect();
+        let mut synced = HashSet::new();
+        let mut sync_name = |path: PathBuf| {
+            if durable && !synced.contains(folder_of(&path)) {
+                sync_folder(folder_of(&path))?;
+                synced.insert(folder_of(&path).to_owned());
+            }
+            Ok(())
+        };
+        paths.into_iter().map(|path| path.and_then(&mut sync_name)).collect()
+    }
+
+    fn with_attributes(mut self) -> io::Result<Self> {
+        self.staged.give_temporary_name()?;
+        let file = self.staged.file()?;
+        let _ = self.modified.map(|time| file.set_modified(time));
+        let _ = self.mode.map(|mode| set_mode(file, mode));
+        Ok(self)
     }
 }
 

@@ -5,4 +5,5 @@ pub(super) mod mentions;
 pub(super) mod output;
 pub(super) mod prefetch;
 pub(super) mod reader;
+pub(super) mod restore;
 pub(super) mod salvage;

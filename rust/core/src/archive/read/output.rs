@@ -2,14 +2,11 @@
 
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use super::reader::{PayloadStream, Reader, Visit};
 use crate::archive::manifest::{Extent, count_breaks};
 use crate::blobs::Blobs;
 use crate::error::REPAIR;
-use crate::fs::TargetFile;
 use crate::pack::{Part, PayloadReader};
 use crate::scan::{Escaper, Pointer, spell};
 use crate::work::Work;
@@ -108,27 +105,6 @@ impl Reader {
         target.write_all(&buffer).and_then(|()| target.flush()).map_err(Error::stream)
     }
 
-    /// Writes a file that appears whole or not at all, with the transcript's time and permissions.
-    /// With `salvage` it fills the gaps, and returns their ranges.
-    pub fn restore(
-        &mut self,
-        path: &Path,
-        overwrite: bool,
-        salvage: bool,
-        work: &Work,
-    ) -> Result<Vec<Range<u64>>> {
-        let mut target = TargetFile::create(path, overwrite).map_err(Error::file(path))?;
-        let lost = if salvage {
-            self.salvage(&mut target, work)?
-        } else {
-            self.copy_to(0..self.size(), false, &mut target, work).map(|()| Vec::new())?
-        };
-        let modified = self.header.as_ref().and_then(|header| system_time(header.modified));
-        let mode = self.header.as_ref().and_then(|header| header.mode);
-        target.publish_with(modified, mode, self.archive.storage.durable).map_err(Error::file(path))?;
-        Ok(lost)
-    }
-
     pub fn line_count(&self, pointers: bool) -> u64 {
         self.manifest.lines(pointers)
     }
@@ -210,11 +186,4 @@ fn stream_payload(
         }
     }
     Ok(())
-}
-
-fn system_time(nanoseconds: i128) -> Option<SystemTime> {
-    let seconds = u64::try_from(nanoseconds.unsigned_abs() / 1_000_000_000).ok()?;
-    let distance = Duration::new(seconds, (nanoseconds.unsigned_abs() % 1_000_000_000) as u32);
-    let epoch = SystemTime::UNIX_EPOCH;
-    if nanoseconds < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) }
 }

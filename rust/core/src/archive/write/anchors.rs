@@ -1,57 +1,60 @@
-//! Anchors: the places in a text where a rolling hash has a rare value. Equal texts have them at the same places.
+//! Anchors: the places in a text where a cheap hash of a few bytes has one value. Equal texts have them at the same places.
 
-/// The hash at a place depends on this many bytes.
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+/// Whether a place is an anchor, and its hash, depend on this many bytes.
 pub const WINDOW: usize = 64;
+/// About one place in this many is an anchor, since the cheap hash has eight bits.
+pub const SPACING: usize = 256;
 /// A run of one byte could otherwise have an anchor at every place.
 const MIN_GAP: usize = 32;
+/// The bytes of a window that choose it. They lie apart, so that no common word decides alone.
+const SAMPLED: [usize; 6] = [0, 7, 18, 31, 45, WINDOW - 1];
+/// Any other value would do, since no anchor is ever stored.
+const CHOSEN: u8 = 0x9d;
+/// This many places are hashed together, which the compiler does with vector instructions.
+const BLOCK: usize = 128;
 
-/// Any well-mixed numbers would do, since no anchor is ever stored. These are from the `SplitMix64` generator.
-static GEAR: [u64; 256] = {
-    let mut table = [0; 256];
-    let mut index = 0;
-    while index < table.len() {
-        let mut value = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        table[index] = value ^ (value >> 31);
-        index += 1;
-    }
-    table
-};
-
-/// Yields the start of each anchor's window, and its hash.
+/// Yields the start of each anchor's window, and the hash of all of it.
 pub struct Anchors<'a> {
     text: &'a [u8],
     at: usize,
-    hash: u64,
-    limit: u64,
-    earliest_end: usize,
 }
 
 impl<'a> Anchors<'a> {
-    /// About one place in `spacing` is an anchor.
-    pub fn new(text: &'a [u8], spacing: usize) -> Self {
-        Self { text, at: 0, hash: 0, limit: u64::MAX / spacing as u64, earliest_end: WINDOW }
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, at: 0 }
     }
+}
+
+fn cheap_hash(text: &[u8], start: usize) -> u8 {
+    SAMPLED.iter().fold(0, |hash: u8, offset| hash.wrapping_mul(3).wrapping_add(text[start + offset]))
+}
+
+/// Returns the start of the first anchor's window.
+fn first_anchor(text: &[u8]) -> Option<usize> {
+    let mut start = 0;
+    while let Some(block) = text[start..].first_chunk::<{ BLOCK + WINDOW }>() {
+        let mut hashes = [0; BLOCK];
+        for (place, hash) in hashes.iter_mut().enumerate() {
+            *hash = cheap_hash(block, place);
+        }
+        if let Some(place) = memchr::memchr(CHOSEN, &hashes) {
+            return Some(start + place);
+        }
+        start += BLOCK;
+    }
+    (start..=text.len().checked_sub(WINDOW)?).find(|start| cheap_hash(text, *start) == CHOSEN)
 }
 
 impl Iterator for Anchors<'_> {
     type Item = (usize, u64);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut hash, limit) = (self.hash, self.limit);
-        loop {
-            let found = self.text[self.at..].iter().position(|byte| {
-                hash = (hash << 1).wrapping_add(GEAR[usize::from(*byte)]);
-                hash < limit
-            });
-            self.at = found.map_or(self.text.len(), |found| self.at + found + 1);
-            found?;
-            if self.at >= self.earliest_end {
-                self.hash = hash;
-                self.earliest_end = self.at + MIN_GAP;
-                return Some((self.at - WINDOW, hash));
-            }
-        }
+        let start = self.at + first_anchor(&self.text[self.at..])?;
+        self.at = start + MIN_GAP;
+        Some((start, FixedState::default().hash_one(&self.text[start..start + WINDOW])))
     }
 }

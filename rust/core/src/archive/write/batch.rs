@@ -273,9 +273,7 @@ impl Batch {
 
     fn feed(&mut self, source: &mut dyn Read, mut draft: Draft, work: &Work) -> Result<Draft> {
         self.feeder.feed(source, &mut self.encoder, &mut draft, work)?;
-        if work.threads() > 1 {
-            self.encoder.pool.compress_ahead(Effort::Fast.level());
-        }
+        self.encoder.pool.compress_ahead(Effort::Fast.level(), work.on_cores().threads() - 1);
         Ok(draft)
     }
 

@@ -33,7 +33,7 @@ impl Effort {
     fn frames_at_once(self, threads: usize) -> usize {
         match self {
             Self::Fast => (2 * threads).min(8),
-            // Each thread needs some 50 MB for such a frame.
+            // Each thread needs some 25 MB for such a frame.
             Self::Compact => threads.min(4),
         }
     }
@@ -53,9 +53,9 @@ pub struct Encoder {
 impl Encoder {
     pub fn new(archive: &Archive, effort: Effort) -> Self {
         let (pool, matcher) = match effort {
-            Effort::Fast => (Pool::new(1 << 20), Matcher::new(384, 256)),
+            Effort::Fast => (Pool::new(1 << 20), Matcher::new(384)),
             // Frames of twice the size save 4%, but one line can then take over 50 ms to read.
-            Effort::Compact => (Pool::new(4 << 20), Matcher::new(512, 256)),
+            Effort::Compact => (Pool::new(4 << 20), Matcher::new(512)),
         };
         Self {
             archive: archive.clone(),

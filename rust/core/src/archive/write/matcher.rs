@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::anchors::{Anchors, WINDOW};
+use super::anchors::{Anchors, SPACING, WINDOW};
 use super::pool::{CACHE_BYTES, Pool};
 use crate::archive::manifest::{Extent, Place, count_breaks};
 
@@ -37,7 +37,6 @@ struct Replay {
 pub struct Matcher {
     /// Shorter repeats are left to zstd.
     min_match: usize,
-    anchor_spacing: usize,
     /// For each hash, the frame and the offset of the newest window that has it.
     anchors: HashMap<u64, (u32, u32)>,
     payloads: HashMap<u64, Place>,
@@ -52,10 +51,9 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    pub fn new(min_match: usize, anchor_spacing: usize) -> Self {
+    pub fn new(min_match: usize) -> Self {
         Self {
             min_match,
-            anchor_spacing,
             anchors: HashMap::new(),
             payloads: HashMap::new(),
             history: VecDeque::new(),
@@ -64,10 +62,6 @@ impl Matcher {
             context: None,
             replay: None,
         }
-    }
-
-    pub fn anchor_spacing(&self) -> usize {
-        self.anchor_spacing
     }
 
     /// Must be called between two texts, so that no extent joins them.
@@ -134,7 +128,7 @@ impl Matcher {
 
     /// Forgets what has left the pool's cache or the history, once there is much of it.
     pub fn trim(&mut self, pool: &Pool) {
-        if self.anchors.len() > CACHE_BYTES / self.anchor_spacing * 3 / 2 {
+        if self.anchors.len() > CACHE_BYTES / SPACING * 3 / 2 {
             self.anchors.retain(|_, (frame, _)| !pool.content(*frame).is_empty());
         }
         if self.payloads.len() > MAX_HISTORY {
@@ -199,7 +193,7 @@ impl Matcher {
     /// Appends text to the pool until it finds a repeat, and takes that too. Returns how much it has taken.
     fn search(&mut self, text: &[u8], pool: &mut Pool, extents: &mut Vec<Extent>) -> usize {
         let mut appended = 0;
-        for (start, hash) in Anchors::new(text, self.anchor_spacing) {
+        for (start, hash) in Anchors::new(text) {
             if let Some(&(frame, offset)) = self.anchors.get(&hash)
                 && let Some((before, after)) = pool.content(frame).split_at_checked(offset as usize)
             {

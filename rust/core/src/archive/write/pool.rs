@@ -164,9 +164,12 @@ impl Pool {
         self.unwritten.len()
     }
 
-    /// Starts to compress the frames that have been ended, while the caller goes on.
-    pub fn compress_ahead(&mut self, level: i32) {
+    /// Starts to compress the frames that have been ended, on at most `threads` threads, while the caller goes on.
+    pub fn compress_ahead(&mut self, level: i32, threads: usize) {
         for index in &self.unwritten {
+            if self.compressing.values().filter(|thread| !thread.is_finished()).count() >= threads {
+                return;
+            }
             if let Entry::Vacant(entry) = self.compressing.entry(*index) {
                 let slot = self.slots[*index as usize].clone();
                 // If the system refuses a thread, the flush does its work.

@@ -32,7 +32,7 @@ impl Encoder {
     /// Returns the manifest's last page with the pool's slots as its frames. Its tail joins the open frame.
     pub(crate) fn adopt(&mut self, manifest: &Manifest) -> Page {
         let tail = self.pool.append_whole(&manifest.tail);
-        let anchors = Anchors::new(&manifest.tail, self.matcher.anchor_spacing());
+        let anchors = Anchors::new(&manifest.tail);
         self.matcher.learn_anchors(tail.frame, anchors.map(|(at, hash)| (tail.offset as usize + at, hash)));
         let mut page = manifest.last_page.clone();
         for place in page.extents.iter_mut().filter_map(Extent::place_mut) {
@@ -126,11 +126,11 @@ impl Encoder {
         // The claim comes first, so that a frame which can be read afterwards is sure to stay.
         let digests: Vec<_> = frames.iter().map(FrameRef::digest).collect();
         self.commit.step(work)?.claim(&digests)?;
-        let (archive, spacing) = (&self.archive, self.matcher.anchor_spacing());
+        let archive = &self.archive;
         let bytes = frames.iter().map(|frame| frame.len as usize).sum();
         let read = work.map(frames, bytes, |(): &mut (), frame| {
             let Some(content) = unless_interrupted(archive.read_frame(frame))? else { return Ok(None) };
-            let anchors: Vec<_> = Anchors::new(&content, spacing).collect();
+            let anchors: Vec<_> = Anchors::new(&content).collect();
             Ok(Some((frame, content, anchors)))
         })?;
         for (frame, content, anchors) in read.into_iter().flatten().rev() {
