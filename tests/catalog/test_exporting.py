@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from chatmedia import ConfigError, Media, Message, Snapshot
+from chatmedia import ChatMediaWarning, ConfigError, Media, Message, Snapshot
 from chatmedia.catalog import Catalog
 from support import png
 from support.catalogs import PaidSession
@@ -130,3 +130,22 @@ def test_a_lost_picture_is_a_failure_and_costs_nothing_else(filled, place, tmp_p
         place.remove(blob)
     report = Catalog(place.open()).to_parquet(tmp_path / "tables")
     assert (report.ok, report.conversations, "archive:logs/a.jsonl" in report.failures[0]) == (False, 3, True)
+
+
+def test_a_conversation_with_a_lost_picture_is_no_example_for_fine_tuning(plain_place, log, logs, tmp_path):
+    log.user("What is it?", attached(PICTURES[1])).reply("Noise.")
+    PaidSession(logs / "b.jsonl").user("Hi").reply("Yes")
+    plain_place.open().archive.add_all([logs])
+    for blob in plain_place.blobs():
+        plain_place.remove(blob)
+    report = Catalog(plain_place.open()).to_jsonl(tmp_path / "out", "anthropic")
+    assert (report.ok, report.conversations, "archive:logs/a.jsonl" in report.failures[0]) == (False, 1, True)
+    assert "left out" not in report.files[0].read_text()
+
+
+def test_extract_names_a_log_that_it_could_not_read(log, logs, tmp_path):
+    log.user("Look", attached(PICTURES[0])).reply("Yes")
+    # The log goes once it has been indexed.
+    catalog = Catalog(logs, progress=lambda *_: log.path.unlink(missing_ok=True))
+    with pytest.warns(ChatMediaWarning, match=r"not extracted: .*a\.jsonl"):
+        assert not catalog.extract(tmp_path / "media").ok

@@ -2,9 +2,12 @@
 
 import base64
 import gzip
+import io
 import json
 import random
 import string
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -145,3 +148,23 @@ def test_filters_choose_the_sources_and_damage_is_named(plain_place, logs):
     plain_place.ruin(plain_place.files("archive/")[0])
     with pytest.warns(ChatMediaWarning, match="was not scanned"):
         assert len(Catalog(store).secrets()) == 1
+
+
+def test_a_pipe_is_scanned_without_a_plain_copy_on_disk(logs, monkeypatch):
+    written, cleanup = [], tempfile.TemporaryDirectory.cleanup
+
+    def noting(folder):
+        written.extend(path.read_bytes() for path in Path(folder.name).rglob("*") if path.is_file())
+        cleanup(folder)
+
+    monkeypatch.setattr(tempfile.TemporaryDirectory, "cleanup", noting)
+    (logs / "any.txt").write_text(key(1))
+    pipe = io.BytesIO(f"{b64(png(0, 300))}\nKEY={key()}\n{private_key()}".encode())
+    found = Catalog([pipe, logs]).secrets()
+    assert [(each.rule, each.sources, each.lines) for each in found] == [
+        ("anthropic-key", [str(logs / "any.txt")], [1]),
+        ("anthropic-key", ["standard input"], [2]),
+        ("private-key", ["standard input"], [3]),
+    ]
+    assert written
+    assert [content for content in written if key().encode() in content or png(0, 300) in content] == []

@@ -1,5 +1,7 @@
 """An agent's database as one log for each conversation."""
 
+import gzip
+import io
 import json
 import shutil
 import sqlite3
@@ -141,6 +143,20 @@ def test_a_database_of_an_encrypted_store_is_read_without_a_temporary_file(openc
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     found = [(each.id, list(each.messages)) for each in read("archive:opencode.db", store=store)]
     assert (len(found), found) == (2, expected)
+
+
+@pytest.mark.parametrize("encode", [bytes, gzip.compress], ids=["pipe", "compressed"])
+def test_no_database_is_copied_to_a_plain_file(opencode, tmp_path, monkeypatch, encode):
+    path, connection = opencode
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    expected, content = [list(each.messages) for each in read(path)], encode(path.read_bytes())
+    (compressed := tmp_path / "opencode.db.gz").write_bytes(content)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    found = [list(each.messages) for each in read(io.BytesIO(content) if encode is bytes else compressed)]
+    assert (len(found), found) == (2, expected)
+    monkeypatch.setattr("chatmedia.transcripts._read._MAX_DATABASE_IN_MEMORY", 1000)
+    with pytest.raises(ValueError, match="too large to read in memory; write it to a plain file"):
+        list(read(io.BytesIO(content)))
 
 
 def test_other_files_are_refused(tmp_path):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeAlias
 
 from .. import _core
+from .._common.chunks import chunks_of
 from .._common.failures import FailureLog
 from .._common.progress import Progress, ProgressFunction
 from .._common.warning import warn
+from ..store import FileStore, generate_key
 from ..store._secrets import Secret
 from ..store.archive._names import to_core
 from ..transcripts._arguments import ARCHIVE
@@ -20,7 +21,8 @@ from ._update import SOURCE_COLUMNS, source_in
 
 __all__ = ["Secret", "find_secrets", "sources_with"]
 
-_BLOCK = 4 << 20
+# The secrets of one source, as `SecretScanner.scan` gives them, or why it could not be scanned.
+_Scanned: TypeAlias = list[tuple[str, bytes, bytes, int, int]] | str
 
 
 def sources_with(connection: Connection, conditions: Conditions) -> list[Source]:
@@ -45,16 +47,15 @@ def find_secrets(
     sources = sorted(
         (each for each in sources if each.version), key=lambda each: (kinds.index(each.kind), each.address)
     )
-    names, ids, files = ([each.address for each in sources if each.kind == kind] for kind in kinds[:3])
-    with TemporaryDirectory(prefix="chatmedia-") as folder:
-        files += _as_files(scope, [each.key for each in sources if each.kind == "stream"], Path(folder))
-        results = scanner.scan(
-            scope.get_store()._core if scope.is_in_store else None,
-            [to_core(name.removeprefix(ARCHIVE)) for name in names],
-            ids,
-            files,
-            Progress(progress, sum(each.size or 0 for each in sources)).show,
-        )
+    names, ids, files, streams = ([each.address for each in sources if each.kind == kind] for kind in kinds)
+    results = scanner.scan(
+        scope.get_store()._core if scope.is_in_store else None,
+        [to_core(name.removeprefix(ARCHIVE)) for name in names],
+        ids,
+        files,
+        Progress(progress, sum(each.size or 0 for each in sources)).show,
+    )
+    results += (_scan_stream(scope.streams[name], scanner) for name in streams)
     secrets: dict[bytes, Secret] = {}
     for source, result in zip(sources, results, strict=True):
         if isinstance(result, str):
@@ -72,10 +73,10 @@ def find_secrets(
     return list(secrets.values())
 
 
-def _as_files(scope: Scope, streams: list[str], folder: Path) -> Iterator[str]:
-    for number, name in enumerate(streams):
-        content = scope.streams[name]
-        with (folder / str(number)).open("wb") as file:
-            for start in range(0, content.size, _BLOCK) if content else ():
-                file.write(content.read(start, start + _BLOCK) if content else b"")
-        yield file.name
+def _scan_stream(content: _core.LogFile | None, scanner: _core.SecretScanner) -> _Scanned:
+    """Scans a pipe's content. The core scans only files and stores, so it goes into a store whose key is never saved."""
+    with TemporaryDirectory(prefix="chatmedia-") as folder:
+        store = FileStore(folder, key=generate_key(), durable=False)
+        with store.archive.open("stream", "wb") as file:
+            file.writelines(chunks_of(content) if content else ())
+        return scanner.scan(store._core, ["stream"], [], [], None)[0]

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._common.failures import FailureLog
 from .._common.targets import staged_files
-from ..errors import MediaUnsupportedError
+from ..errors import MediaRejectedError, MediaUnsupportedError
+from ..messages import flattened
 from ..providers._message_lists import check_format, training_example
 from ..transcripts._conversation import Conversation
+from ..transcripts._entries import UncheckedMedia
 from ..transcripts._export import export
 from ..transcripts._redaction import Redactor
 from ._selection import ExportReport
@@ -40,6 +43,7 @@ def write_examples(
                 left_out.append(f"{label}: it has no reply")
                 continue
             with failures.about(label):
+                _check_stored_media(conversation)
                 try:
                     yield training_example(conversation.system, export(messages, format), format)
                 except MediaUnsupportedError as error:
@@ -59,3 +63,13 @@ def write_examples(
         left_out=tuple(left_out),
         failures=tuple(failures.messages),
     )
+
+
+def _check_stored_media(conversation: Conversation) -> None:
+    """Raises if the store cannot give an attachment. `messages` has a note in its place, which would pass unseen."""
+    log = conversation._log
+    for entry in conversation._entries:
+        for part in flattened(entry.parts) if entry.state == "current" else ():
+            if isinstance(part, UncheckedMedia) and log.has_pointer(part.data):
+                with suppress(MediaRejectedError):
+                    part.load(log)

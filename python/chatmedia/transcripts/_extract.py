@@ -16,6 +16,7 @@ from .._common.progress import ProgressFunction
 from .._common.spreadsheets import as_plain_text
 from .._common.targets import check_folder_target, exists_error, staging_in
 from .._common.text import one_line
+from .._common.warning import warn
 from ._arguments import StoreArgument, path_of, store_getter
 from ._conversation import Conversation
 from ._inventory import Inventory, Occurrence
@@ -95,6 +96,8 @@ def extract_from_all(
     report = _extract(
         lambda inventory: inventory.add_conversations(conversations), folder, None, overwrite, None
     )
+    for message in failures.messages:
+        warn(f"this was not extracted: {message}")
     return replace(report, ok=report.ok and not failures.messages)
 
 

@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -133,6 +134,13 @@ class Log:
             logs += [each for each in log.related if each not in logs]
         return logs
 
+    def with_mask(self, mask: Callable[[str], str]) -> Log:
+        """Returns a copy that, like its related logs, passes the text of attached files through `mask`."""
+        copies = {log: copy(log) for log in self.with_related()}
+        for each in copies.values():
+            each.mask, each.related = mask, [copies[other] for other in each.related]
+        return copies[self]
+
     def without_media(self, text: str) -> str:
         """Returns a text without its marks, but with the text files that they stand for."""
         for log in self.with_related() if MARK_START in text else ():
@@ -177,6 +185,10 @@ class Log:
             return Media._of(store.attach(store.get(f"chatmedia+{found['pointer']}"), name, True), name)
         assert self.file
         return Media._of(self.file.media(int(found["start"]), int(found["end"]), name), name)
+
+    def has_pointer(self, text: str) -> bool:
+        """Whether a text has the mark of a file that is in the store."""
+        return any((found := log._marks.search(text)) and found["pointer"] for log in self.with_related())
 
     def has_mark(self, text: str) -> bool:
         return self._mark in text or (

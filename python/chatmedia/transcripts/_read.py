@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _core
 from .._common.arguments import Readable, StrPath
+from .._common.chunks import as_file
 from .._common.units import counted
 from .._common.warning import warn
 from ..errors import StoreError
@@ -24,9 +23,9 @@ from ._conversation import Conversation
 from ._databases import SIGNATURE, database_logs
 from ._folder import folder_address, logs_in, may_be_sidecar
 from ._log import MALFORMED, Log, Record
-from ._sources import _Blocks, folder_memo, open_log
+from ._sources import folder_memo, open_log, open_original
 from .readers import RECOGNISED, api, inspect_ai, own, plain
-from .readers._exports import Export, original
+from .readers._exports import Export
 
 if TYPE_CHECKING:
     from ..snapshots import Snapshot
@@ -129,30 +128,31 @@ def _read_zip(log: Log) -> Iterator[Conversation]:
     return iter(()) if is_other else inspect_ai.read_zip(log)
 
 
-def _database_source(log: Log, stack: ExitStack) -> Path | bytearray:
-    """Returns a plain file or the content, since SQLite reads nothing else."""
+def _database_source(log: Log) -> Path | bytearray:
+    """Returns the path of a database that is a plain file, and the content of any other.
+
+    SQLite cannot read our encrypted temporary files, and a plain copy would show what a pipe or a store holds.
+    """
     assert log.file
-    is_archived = (log.address or "").startswith(ARCHIVE)
-    if log.address and not is_archived and not log.file.compression:
+    if log.address and not log.address.startswith(ARCHIVE) and not log.file.compression:
         return Path(log.address)
-    with original(log) as content:
-        # What an encrypted store holds must not reach the disk in the clear.
-        if is_archived and log.get_store()._state["key"]:
-            if (size := content.seek(0, io.SEEK_END)) > _MAX_DATABASE_IN_MEMORY:
-                raise ValueError(f"{log.name} is too large to read in memory; restore it, and read the file")
-            content.seek(0)
-            return bytearray(content.read(size))
-        path = Path(stack.enter_context(TemporaryDirectory(prefix="chatmedia-"))) / "database"
-        with path.open("wb") as copy:
-            shutil.copyfileobj(content, copy)
-        return path
+    with open_original(log) as content:
+        if content.seek(0, io.SEEK_END) > _MAX_DATABASE_IN_MEMORY:
+            raise ValueError(
+                f"{log.name} is too large to read in memory; write it to a plain file, and read that"
+            )
+        content.seek(0)
+        database = bytearray()
+        while chunk := content.read(1 << 20):
+            database += chunk
+        return database
 
 
 def _read_database(log: Log, format: str | None) -> Iterator[Conversation]:
-    with ExitStack() as stack:
+    with closing(database_logs(_database_source(log), log.name)) as sessions:
         counted_requests: dict[str, Usage] = {}
-        for each in stack.enter_context(closing(database_logs(_database_source(log, stack), log.name))):
-            file = _core.LogFile(_Blocks(each.lines()), None)
+        for each in sessions:
+            file = _core.LogFile(as_file(each.lines()), None)
             rows = Log(f"{log.name}/{each.id}", file, log.get_store, is_packed=False)
             try:
                 found = read_log(rows, format)

@@ -1,6 +1,7 @@
 """Masks the secrets in a conversation that is to be shared."""
 
 import json
+import operator
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -9,7 +10,7 @@ from .. import _core
 from ..media import Media
 from ..messages import MediaPart, Part, ToolCallPart, ToolResultPart
 from ._conversation import Conversation
-from ._entries import UncheckedMedia
+from ._entries import Entry, UncheckedMedia
 
 
 @cache
@@ -41,16 +42,23 @@ class Redactor:
         return text if masked is content else masked.decode(errors="surrogatepass")
 
     def conversation(self, conversation: Conversation) -> Conversation:
-        """Changes a conversation whose events and messages have not been used yet, and returns it."""
+        """Returns a masked copy. The caller's own conversation stays exact."""
         if not self.is_on:
             return conversation
-        for log in conversation._log.with_related():
-            log.mask = self.text
-        for entry in conversation._entries:
-            entry.parts = [self._part(part) for part in entry.parts]
-        conversation._title = conversation._title and self.text(conversation._title)
-        conversation.project = conversation.project and self.text(conversation.project)
-        return conversation
+        return type(conversation)(
+            conversation._log.with_mask(self.text),
+            conversation.id,
+            conversation.format,
+            map(self._entry, conversation._all_entries),
+            conversation._title and self.text(conversation._title),
+            project=conversation.project and self.text(conversation.project),
+            parent=conversation.parent,
+            started=conversation._started,
+        )
+
+    def _entry(self, entry: Entry) -> Entry:
+        parts = [self._part(part) for part in entry.parts]
+        return entry if all(map(operator.is_, parts, entry.parts)) else replace(entry, parts=parts)
 
     def _part(self, part: Part) -> Any:
         changes: dict[str, Any]

@@ -3,19 +3,16 @@
 import codecs
 import io
 import os
-from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .. import _core
 from .._common.arguments import Readable, StrPath, path_or_file, printable
+from .._common.chunks import as_file, chunk_ranges, chunks_of
 from .._common.decoding import HEAD_SIZE, UTF_8, encoding_of
 from ..store.archive._listing import SharedReader
 from ._arguments import ARCHIVE, StoreGetter, no_store
 from ._log import Log
-
-_BLOCK = 4 << 20
 
 
 def open_log(
@@ -32,7 +29,10 @@ def open_log(
         name, address = source.removeprefix(ARCHIVE), source
         shared = memo.get("reader") or SharedReader(get_store()._core.archive)
         reader = shared.at(name)
-        source, is_packed = _Blocks(reader.read(at, end, True) for at, end in _ranges(reader.size())), True
+        source, is_packed = (
+            as_file(reader.read(at, end, True) for at, end in chunk_ranges(0, reader.size())),
+            True,
+        )
     elif isinstance(source, str | os.PathLike):
         name, source = printable(source), Path(source).expanduser()
         address = str(source.absolute())
@@ -45,8 +45,8 @@ def open_log(
         raise ValueError(f"{name} cannot be read: {error}") from None
     # PowerShell's `>` writes UTF-16.
     if (encoding := encoding_of(file.read(0, HEAD_SIZE), name)) != UTF_8:
-        texts = codecs.iterdecode(starmap(file.read, _ranges(file.size)), encoding, "replace")
-        file = _core.LogFile(_Blocks(text.encode() for text in texts), None)
+        texts = codecs.iterdecode(chunks_of(file), encoding, "replace")
+        file = _core.LogFile(as_file(text.encode() for text in texts), None)
     log = Log(name, file, get_store, is_packed=is_packed)
     log.address, log.memo = address, memo
     return log
@@ -82,17 +82,9 @@ class LogReader(io.RawIOBase):
         return len(data)
 
 
-def _ranges(size: int) -> Iterator[tuple[int, int]]:
-    return ((start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK))
-
-
-class _Blocks:
-    """Blocks of bytes, as a file."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._current = blocks, io.BytesIO()
-
-    def read(self, size: int, /) -> bytes:
-        while not (data := self._current.read(size)) and (block := next(self._blocks, None)) is not None:
-            self._current = io.BytesIO(block)
-        return data
+def open_original(log: Log) -> IO[bytes]:
+    """Opens a log's bytes as they were written. The archive gives a log with pointers in place of its base64."""
+    if log.address and log.address.startswith(ARCHIVE):
+        return log.get_store().archive.open(log.address.removeprefix(ARCHIVE))
+    assert log.file
+    return io.BufferedReader(LogReader(log.file))

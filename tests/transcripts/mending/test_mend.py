@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import tempfile
 
 import pytest
 
@@ -31,6 +32,13 @@ def test_the_copy_is_sound_and_the_progress_reaches_its_total(store, tmp_path):
     report = mend(source, MODEL, copy, store=store, progress=lambda *step: steps.append(step))
     assert (report.ok, report.output, steps[-1]) == (True, copy, (2000, 2000))
     assert mend(copy, MODEL).findings == ()
+
+
+def test_a_packed_log_is_not_unpacked_into_a_plain_file(store, tmp_path, monkeypatch):
+    packed = store.pack(STUCK)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    report = mend(io.BytesIO(packed), MODEL, store=store)
+    assert (packed != STUCK, report.attachments, len(report.findings)) == (True, 2, 1)
 
 
 def test_a_store_is_opened_only_if_it_is_needed(log):

@@ -1,42 +1,18 @@
 """Reads what collecting needs of a log: its start, and how it compares with its transcript."""
 
-import io
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, cast
+from typing import BinaryIO, Literal, cast
 
 from ... import _core
+from ..._common.chunks import as_file, chunks_of
 from ...store.archive._names import Source
 from ...store.archive._removal import ComparingWriter
 from ._scan import Found
 
 # A first line can hold a tool's whole system prompt.
 _HEAD_SIZES = (64 << 10, 4 << 20)
-_BLOCK = 1 << 20
-
-
-class Blocks(io.RawIOBase):
-    """Blocks of bytes, as a file."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._rest:
-            if (block := next(self._blocks, None)) is None:
-                return 0
-            self._rest = memoryview(block)
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-
-def as_file(blocks: Iterator[bytes]) -> BinaryIO:
-    return cast(BinaryIO, io.BufferedReader(Blocks(blocks)))
 
 
 def open_content(source: Source, limit: int | None = None) -> BinaryIO:
@@ -45,8 +21,7 @@ def open_content(source: Source, limit: int | None = None) -> BinaryIO:
         return cast(BinaryIO, source.file)
     if not source.drops_suffix:
         return Path(source.file).open("rb")
-    content = _core.LogFile(source.file, limit)
-    return as_file(content.read(at, min(at + _BLOCK, content.size)) for at in range(0, content.size, _BLOCK))
+    return as_file(chunks_of(_core.LogFile(source.file, limit)))
 
 
 def head_of(read: Callable[[int], bytes]) -> bytes:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Literal
 
 from ... import _core
+from ..._common.chunks import as_file
 from ..._common.failures import FailureLog
 from ...errors import StoreError
 from ...store.archive._listing import SharedReader
 from ...store.archive._names import to_core
 from ...store.archive._reports import AddedFile
 from ...store.archive._sources import FoundFile
-from ._contents import as_file, compare, open_content
+from ._contents import compare, open_content
 
 _BLOCK = 1 << 20
 

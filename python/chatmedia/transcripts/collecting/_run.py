@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..._common.chunks import as_file
 from ..._common.failures import FailureLog
 from ..._common.progress import Progress, ProgressFunction
 from ...errors import ConflictError, StoreError
@@ -22,7 +23,7 @@ from ...store.archive._listing import headers_under
 from ...store.archive._names import Source, from_core, to_core
 from ...store.archive._reports import AddedFile, SkippedFile
 from ...store.archive._sources import FoundFile
-from ._contents import as_file, is_cut_off
+from ._contents import is_cut_off
 from ._folders import Folder
 from ._receipts import Receipts
 from ._scan import Found, Scan, version_of

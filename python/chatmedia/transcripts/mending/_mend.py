@@ -77,13 +77,13 @@ def mend(
     if target:
         _check_target(target, path or source, overwrite)
     state = _state_of(path)
-    # The work is done beside the result, since the system's temporary folder may be too small for a log.
-    with TemporaryDirectory(prefix=".chatmedia-", dir=target and target.absolute().parent) as name:
-        log = open_plain(source, store_getter(store), Path(name))
-        plan = Plan(Survey(log, reader_for(log)), judge)
-        # Two files of a thread may both have faults, and one of them has to be mended first.
-        written = None if plan.obstacles or (plan.elsewhere and not plan.fixes) else target
-        if written:
+    log = open_plain(source, store_getter(store))
+    plan = Plan(Survey(log, reader_for(log)), judge)
+    # Two files of a thread may both have faults, and one of them has to be mended first.
+    written = None if plan.obstacles or (plan.elsewhere and not plan.fixes) else target
+    if written:
+        # The copy is made beside the result, since the system's temporary folder may be too small for a log.
+        with TemporaryDirectory(prefix=".chatmedia-", dir=written.absolute().parent) as name:
             mended = _checked_copy(plan, Path(name), progress)
             if _state_of(path) != state:
                 raise ValueError(

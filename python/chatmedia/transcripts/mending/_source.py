@@ -1,14 +1,17 @@
 """Opens the log that is to be mended as its tool wrote it, and picks its reader."""
 
-from itertools import islice
-from pathlib import Path
+import io
+from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import Any
 
 from ... import _core
 from ..._common.arguments import Readable, StrPath
+from ..._common.chunks import as_file
 from ...errors import StoreError
+from ...store import FileStore, ObjectStore
 from .._arguments import ARCHIVE, StoreGetter
-from .._log import Log, has_pointer_as_value
+from .._log import PREFIX, Log, has_pointer_as_value
 from .._read import _RECORDS_TO_RECOGNISE, UnknownFormatError, _reader_for
 from .._sources import LogReader, open_log
 from ..readers import api, claude_code, codex, inspect_ai, own
@@ -17,8 +20,8 @@ _MENDED = "mend takes the logs of Claude Code and Codex, and the vendors' lists 
 _OWN_REMEDY = "go on with it by `chatmedia chat --overflow omit`, which leaves out what does not fit"
 
 
-def open_plain(source: StrPath | Readable, get_store: StoreGetter, folder: Path | None = None) -> Log:
-    """Takes what `open_log` does. A packed log is unpacked into `folder`, or is taken as it is if there is none."""
+def open_plain(source: StrPath | Readable, get_store: StoreGetter) -> Log:
+    """Opens a log with its media inline. A packed one is unpacked, into an encrypted temporary file if it is long."""
     name = address = None
     if isinstance(source, str) and source.startswith(ARCHIVE):
         name, address = source.removeprefix(ARCHIVE), source
@@ -28,14 +31,24 @@ def open_plain(source: StrPath | Readable, get_store: StoreGetter, folder: Path 
         log = open_log(source)
     address = address or log.address
     log = plain_log(name or log.name, log.file, get_store, address)
-    if folder is None or not any(map(has_pointer_as_value, log.lines())):
+    if not any(map(has_pointer_as_value, log.lines())):
         return log
     assert log.file
     try:
-        get_store().unpack_file(LogReader(log.file), folder / "unpacked")
+        unpacked = _core.LogFile(as_file(_unpacked(log.file, get_store())), None)
     except StoreError as error:
         raise StoreError(f"{log.name} is packed; give the --store that has its media: {error}") from None
-    return plain_log(log.name, open_log(folder / "unpacked").file, get_store, address)
+    return plain_log(log.name, unpacked, get_store, address)
+
+
+def _unpacked(packed: _core.LogFile, store: FileStore | ObjectStore) -> Iterator[bytes]:
+    """Unpacks up to one pointer at a time, since a single line may name more media than fits in memory."""
+    for line in io.BufferedReader(LogReader(packed)):
+        if PREFIX not in line:
+            yield line
+            continue
+        ends = [end for _, end, _ in _core.pointers_in(line)]
+        yield from (store.unpack(line[start:end]) for start, end in pairwise([0, *ends, len(line)]))
 
 
 def plain_log(name: str, file: _core.LogFile | None, get_store: StoreGetter, address: str | None) -> Log:

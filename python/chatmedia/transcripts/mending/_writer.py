@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ... import _core
+from ..._common.chunks import chunks_of
 from ...conversion._convert import single_image
 from ...conversion._original import Original
 from ...conversion._spec import Limits
@@ -22,7 +22,6 @@ from ._pieces import Piece, Splice, encoded, pieces
 from ._places import Content, Flaw, Place, Thinking
 from ._plan import Plan, white_pixel
 
-_BLOCK = 4 << 20
 # Where a line must not grow, these stand in for a note that is longer than the block it replaces.
 _SHORT_NOTES = ("[removed]", "-")
 
@@ -121,10 +120,6 @@ class Writer:
                 yield b64encode(self._inserted[int(mark["new"])].read())
             else:
                 assert self._log.file
-                yield from blocks(self._log.file, int(mark["start"]), int(mark["end"]))
+                yield from chunks_of(self._log.file, int(mark["start"]), int(mark["end"]))
             at = mark.end()
         yield encoded(text[at:])
-
-
-def blocks(file: _core.LogFile, start: int, end: int) -> Iterator[bytes]:
-    return (file.read(at, min(at + _BLOCK, end)) for at in range(start, end, _BLOCK))

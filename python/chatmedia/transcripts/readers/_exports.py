@@ -17,11 +17,10 @@ from ... import _core
 from ..._common.decoding import HEAD_SIZE, encoding_of
 from ...media import Media
 from ...messages import TextPart
-from .._arguments import ARCHIVE
 from .._blocks import as_name
 from .._conversation import Conversation
 from .._log import MALFORMED, Log, Record
-from .._sources import LogReader
+from .._sources import open_original
 from . import chatgpt, claude_ai
 from ._attachments import FileMedia
 
@@ -36,19 +35,11 @@ _DECODER = json.JSONDecoder(strict=False)
 _REMEDY = "extract it, and read the folder"
 
 
-def original(log: Log) -> IO[bytes]:
-    """Opens a log's bytes as they were written. The archive gives a log with pointers in place of its base64."""
-    if log.address and log.address.startswith(ARCHIVE):
-        return log.get_store().archive.open(log.address.removeprefix(ARCHIVE))
-    assert log.file
-    return io.BufferedReader(LogReader(log.file))
-
-
 class Export:
     """A zip file. It is no export if it has no `conversations`."""
 
     def __init__(self, log: Log) -> None:
-        self._log, file = log, original(log)
+        self._log, file = log, open_original(log)
         size = file.seek(0, io.SEEK_END)
         self._allowed = _MIN_ALLOWED + _MAX_RATIO * size
         self._left = _MIN_ALLOWED + _MAX_MEDIA_RATIO * size
