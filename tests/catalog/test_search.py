@@ -188,4 +188,4 @@ def test_every_prompt_of_the_samples_is_found_at_its_place(samples):
             if words := " ".join(text.replace('"', " ").split()[:5]):
                 hit, *_ = catalog.search(f'"{words}"', kind="prompt")
                 conversation = next(each for each in read(hit.source) if each.id == hit.conversation)
-                assert hit._excerpt.match.split()[0] in conversation.events[hit.event].text
+                assert hit._snippet.match.split()[0] in conversation.events[hit.event].text

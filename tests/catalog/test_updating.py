@@ -24,7 +24,7 @@ from support.viewer import attached
 
 def index_of(catalog):
     """Returns all that the index holds, decrypted."""
-    return catalog._database.run(lambda db: repr(db.execute("SELECT * FROM terms_data").fetchall()), None)
+    return catalog._database.run(lambda db: repr(db.execute("SELECT * FROM terms_data").fetchall()), lambda _: None)
 
 
 def test_it_follows_a_store_through_every_change(place, logs, log, monkeypatch):
@@ -219,7 +219,7 @@ def test_settling_an_update_goes_through_no_whole_table(catalog):
             row[3] for each in _SETTLE.split(";") for row in connection.execute(f"EXPLAIN QUERY PLAN {each}")
         ]
 
-    steps = catalog._database.run(plans, None)
+    steps = catalog._database.run(plans, lambda _: None)
     assert any("counts_by_key (key=?)" in step for step in steps)
     assert [
         step for step in steps if re.match(r"SCAN ([ceks]|counts|events|totals|conversations)\b", step)

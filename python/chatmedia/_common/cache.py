@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class LruCache(Generic[T]):
-    """Drops what was used least recently. A value that alone is over the limit stays until the next one comes."""
+    """A cache that drops what was used least recently.
+
+    A value that alone is over the limit stays until the next one comes.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit, self._lock = limit, PerProcessLock()

@@ -10,7 +10,10 @@ def missing_extra(feature: str, extra: str, error: ModuleNotFoundError) -> Confi
 
 
 def install_command(extra: str) -> str:
-    """Names the extra's own requirements, which works whether chatmedia came from a clone, a git URL or a wheel."""
+    """Returns the command that installs an extra.
+
+    It names the extra's own requirements, which works whether chatmedia came from a clone, a git URL or a wheel.
+    """
     try:
         declared = requires("chatmedia") or []
     except PackageNotFoundError:

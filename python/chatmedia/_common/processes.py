@@ -8,7 +8,7 @@ from .forks import NO_FORK
 
 
 def can_start_python() -> bool:
-    """A frozen program has no interpreter to start."""
+    """Whether there is an interpreter to start. A frozen program has none."""
     return bool(sys.executable) and not getattr(sys, "frozen", False)
 
 

@@ -36,7 +36,7 @@ class Advice(str):
 
     @classmethod
     def of(cls, message: str) -> "Advice":
-        """Takes any message. A plain one is all cause."""
+        """Returns a message as `Advice`. A plain `str` has no remedies."""
         return message if isinstance(message, Advice) else cls(message)
 
     def about(self, subject: object) -> "Advice":

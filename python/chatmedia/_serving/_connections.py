@@ -25,7 +25,7 @@ POLL_SECONDS = 0.05
 
 
 def connection_limit() -> int:
-    """Also raises this process's limit on open files, as far as that is needed and allowed."""
+    """Returns how many connections to accept, after raising the process's limit on open files if it can."""
     files = OWN_FILES + FILES_PER_CONNECTION * MAX_CONNECTIONS
     if sys.platform != "win32":
         import resource
@@ -39,7 +39,7 @@ def connection_limit() -> int:
 
 
 class Connection(H11Protocol):
-    """Knows how long it has waited for its caller. Uvicorn times only the pause between two requests."""
+    """A connection that knows how long it has waited for its caller. Uvicorn times only the pause between requests."""
 
     _waiting_since = 0.0
     _progress_bytes = 0
@@ -87,7 +87,7 @@ class Connection(H11Protocol):
 
 
 class Server(uvicorn.Server):
-    """Has its own accept loop, since asyncio's accepts until descriptors run out and then logs every attempt."""
+    """A server with its own accept loop. Asyncio's accepts until descriptors run out, and then logs every attempt."""
 
     def __init__(self, config: uvicorn.Config, listener: socket.socket, limit: int) -> None:
         super().__init__(config)

@@ -13,7 +13,10 @@ def is_loopback(host: str) -> bool:
 
 
 def names_loopback(host_header: str) -> bool:
-    """Guards against DNS rebinding: a web page can point its name at this machine, but Host then shows that name."""
+    """Whether a Host header names this machine.
+
+    This guards against DNS rebinding: a web page can point its own name at this machine, but Host then shows that name.
+    """
     return is_loopback(re.sub(r":\d*$", "", host_header).strip("[]"))
 
 

@@ -38,11 +38,13 @@ _SETTINGS = (
 
 
 class Database:
+    """The catalog's file for one scope. It is temporary if the scope has a pipe, or no cache folder can be made."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._temporary: tuple[Path, str] | None = None
 
-    def run(self, job: Callable[[Connection], T], update: Callable[[Connection], object] | None) -> T:
+    def run(self, job: Callable[[Connection], T], update: Callable[[Connection], object]) -> T:
         """Runs `update` while no other process does, and then `job`. A damaged file is made anew."""
         path, key = self._place()
         try:
@@ -61,7 +63,7 @@ class Database:
         path: Path,
         key: str,
         job: Callable[[Connection], T],
-        update: Callable[[Connection], object] | None,
+        update: Callable[[Connection], object],
     ) -> T:
         with _locked(path):
             if not path.exists():
@@ -75,8 +77,7 @@ class Database:
                     connection.executescript(
                         f"PRAGMA auto_vacuum = FULL; BEGIN; {TABLES} PRAGMA user_version = 1; COMMIT"
                     )
-                if update:
-                    update(connection)
+                update(connection)
             except BaseException:
                 connection.close()
                 raise

@@ -51,12 +51,13 @@ class Conditions(NamedTuple):
 def conditions(
     connection: Connection, filters: Filters, *, with_plain: bool = False, masks_titles: bool = False
 ) -> Conditions:
+    """Turns filters into SQL. `with_plain` also takes JSON of no known format."""
     if unknown := filters.keys() - Filters.__annotations__.keys():
         raise TypeError(f"{min(unknown)!r} is not a filter; use {', '.join(Filters.__annotations__)}")
     since, until = filters.get("since"), filters.get("until")
     start, end = (
-        0 if since is None else _bound(since, False),
-        LATEST if until is None else _bound(until, True),
+        0 if since is None else _bound(since, is_end=False),
+        LATEST if until is None else _bound(until, is_end=True),
     )
     parts, values = ["c.updated >= :start", "c.started < :end"], dict[str, Any](start=start, end=end)
     if format := filters.get("format"):
@@ -112,7 +113,7 @@ def _models_named(connection: Connection, wanted: str) -> list[str]:
     ]
 
 
-def _bound(moment: Moment, is_end: bool) -> int:
+def _bound(moment: Moment, *, is_end: bool) -> int:
     moment = _parsed(moment) if isinstance(moment, str) else moment
     try:
         if isinstance(moment, timedelta):
@@ -122,7 +123,7 @@ def _bound(moment: Moment, is_end: bool) -> int:
                 f"since and until take a datetime, a date, a timedelta or a str, not {type(moment).__name__}"
             )
         if not isinstance(moment, datetime):
-            moment = datetime.combine(moment + timedelta(days=is_end), time())
+            moment = datetime.combine(moment + timedelta(days=1) if is_end else moment, time())
         return microseconds(moment.astimezone(UTC))
     except (OverflowError, ValueError, OSError):
         # It lies at the edge of the calendar.

@@ -7,7 +7,7 @@ from ._database import Connection
 from ._filters import Conditions
 
 
-class Picture(NamedTuple):
+class GalleryItem(NamedTuple):
     """The latest place of a media file."""
 
     source_kind: str
@@ -20,8 +20,8 @@ class Picture(NamedTuple):
     time: int
 
 
-def gallery(connection: Connection, conditions: Conditions) -> list[Picture]:
-    """Returns the latest first."""
+def gallery(connection: Connection, conditions: Conditions) -> list[GalleryItem]:
+    """Returns each media file of the selection once, the latest first."""
     rows = connection.execute(
         f"SELECT s.kind, s.address, c.number, m.message || '.' || m.block, {conditions.title}, m.mime_type, max(m.time) "
         "FROM media m JOIN conversations c ON c.id = m.conversation JOIN sources s ON s.id = c.source "
@@ -29,4 +29,4 @@ def gallery(connection: Connection, conditions: Conditions) -> list[Picture]:
         "ORDER BY 7 DESC, c.id, m.message DESC, m.block DESC",
         conditions.values,
     )
-    return [Picture(kind, from_core(address), *rest) for kind, address, *rest in rows]
+    return [GalleryItem(kind, from_core(address), *rest) for kind, address, *rest in rows]

@@ -22,7 +22,7 @@ _COLUMNS = (
     "c.name, c.format, c.parent, c.updated, c.started, c.is_timed, c.project, c.models, c.messages, c.events, "
     f"c.saved, c.number, s.address, s.kind, c.title, {', '.join(MEASURES[:6])}"
 )
-_NAME, _FORMAT, _PARENT, _UPDATED = range(4)
+_NAME, _FORMAT, _PARENT, _UPDATED, _STARTED = range(5)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,7 +46,7 @@ class ConversationInfo:
     messages: int
     events: int
     usage: Usage
-    """What its own requests spent. One that a fork has copied counts only here or there."""
+    """What its own requests spent. A request that a fork has copied counts in only one of the two."""
     saved: SnapshotInfo | None
     """The header, if it is a saved conversation."""
     _is_masked: bool = field(repr=False)
@@ -87,7 +87,7 @@ def _nested(rows: list[Any]) -> Iterator[tuple[Any, int]]:
         row, depth = pending.pop()
         yield row, depth
         if below := children.get(id(row)):
-            pending += [(each, depth + 1) for each in sorted(below, key=lambda each: -each[_UPDATED + 1])]
+            pending += [(each, depth + 1) for each in sorted(below, key=lambda each: -each[_STARTED])]
 
 
 def _info(row: Any, depth: int, models_in: Any) -> ConversationInfo:

@@ -103,11 +103,10 @@ class ParquetPart:
         ending = ".parquet" if self._number is None else f"-{self._number:05}.parquet"
         names = [name + ending for name in TABLES]
         has_card = not self._number and not Path(folder, "README.md").exists()
+        staged = [*names, "README.md"] if has_card else names
         failures, redactor = FailureLog(), Redactor(is_on=redact)
         with ExitStack() as stack:
-            staging = stack.enter_context(
-                staged_files(Path(folder), names + ["README.md"] * has_card, overwrite)
-            )
+            staging = stack.enter_context(staged_files(Path(folder), staged, overwrite))
             tables = [
                 stack.enter_context(closing(_Table(name, staging / (name + ending)))) for name in TABLES
             ]

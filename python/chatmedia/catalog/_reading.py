@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
 
 class SourceReader:
-    """Remembers what it has learnt of the folders, so it serves one thread for one job."""
+    """Reads sources as conversations. It remembers what it learns of their folders, so it serves one thread and job."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class SourceReader:
         self._memos: dict[str, dict[str, Any]] = {}
 
     def read(self, source: Source) -> Reading:
-        """Finds no conversation in what is no log, such as a picture or a tool's settings."""
+        """Returns a source's conversations. A file that is no log, such as a picture or a tool's settings, has none."""
         if source.kind == "saved":
             return Reading(
                 conversations(self.get_store().load(source.address), self.get_store, or_plain=True)
@@ -90,12 +90,12 @@ class SourceReader:
         return self._memos[folder]
 
     def _is_json(self, source: Source) -> bool:
-        """A log that was piped into the archive may have any name."""
+        """Whether an archived file begins like JSON. A log that was piped into the archive may have any name."""
         reader = self._memo(source)["reader"].at(source.address.removeprefix(ARCHIVE))
         head: bytes = reader.read(0, _HEAD_SIZE, True)
         return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(_LOG_STARTS)
 
 
 def _holds_keys(source: Source) -> bool:
-    """Of a database, a reader takes only the conversations."""
+    """Whether it is an agent's JSON file of credentials. A database is safe, since only its conversations are read."""
     return source.kind == "file" and ".json" in source.address and holds_credentials(Path(source.address))

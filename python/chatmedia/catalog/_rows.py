@@ -69,7 +69,10 @@ class SourceRows(NamedTuple):
 
 
 def rows_of(source: Source, reader: SourceReader) -> SourceRows:
-    """An error becomes a part of the source. If its cause may pass, the source also loses its version."""
+    """Reads a source and returns its rows.
+
+    An error is recorded in the source. A transient one also clears its version, so that it is read again.
+    """
     found: list[Indexed] = []
     reading = None
     try:
@@ -195,7 +198,10 @@ def _masked(text: str | None) -> str | None:
 
 
 def _origin(conversation: Conversation, source: Source) -> tuple[str, ...]:
-    """Returns what a conversation without times shares with its copies alone. An id may be only a file's name."""
+    """Returns what identifies a conversation without times, in all its copies.
+
+    That is its id if the id is unique. A short id, or one made from the file's name, needs the source too.
+    """
     is_own_id = PurePath(source.address.removeprefix(ARCHIVE)).name.partition(".")[0] not in conversation.id
     return (
         (conversation.id,)

@@ -23,7 +23,9 @@ _BEFORE, _MATCH, _AFTER = 60, 120, 120
 _FIRST_ROUND = 16
 
 
-class Excerpt(NamedTuple):
+class Snippet(NamedTuple):
+    """A match, with some of the text around it."""
+
     before: str
     match: str
     after: str
@@ -44,7 +46,7 @@ class Hit:
     project: str | None
     title: str | None
     """The conversation's title."""
-    _excerpt: Excerpt = field(repr=False)
+    _snippet: Snippet = field(repr=False)
     _source_kind: str = field(repr=False)
     _number: int = field(repr=False)
     _block: str = field(repr=False)
@@ -52,7 +54,7 @@ class Hit:
     @property
     def text(self) -> str:
         """The text around the match, on one line of at most about 300 characters."""
-        return "".join(self._excerpt)
+        return "".join(self._snippet)
 
     @property
     def place(self) -> str:
@@ -102,9 +104,9 @@ class Search:
         self._unreadable: set[str] = set()
 
     def hits(self, mask: Callable[[bytes], bytes] = bytes) -> Iterator[Hit]:
-        """`mask` gets each text before it is matched and cut."""
+        """Yields the hits, the latest first. `mask` gets each text before it is matched and cut."""
         seen: set[object] = set()
-        excerpts: dict[int, Excerpt | None] = {}
+        snippets: dict[int, Snippet | None] = {}
         for each in self._candidates():
             # A fork gives the events that it inherits new times, or none.
             identity = (
@@ -117,11 +119,11 @@ class Search:
             if not (conversation := self._conversation(each.conversation)):
                 continue
             source, (id, number, project, title, is_timed) = conversation
-            if each.hash not in excerpts:
+            if each.hash not in snippets:
                 if (text := self._fetch(source, each)) is None:
                     continue
-                excerpts[each.hash] = excerpt_of(self._query, mask(text))
-            if excerpt := excerpts[each.hash]:
+                snippets[each.hash] = snippet_of(self._query, mask(text))
+            if snippet := snippets[each.hash]:
                 seen.add(identity)
                 yield Hit(
                     source=source.address,
@@ -131,7 +133,7 @@ class Search:
                     time=time_at(each.time) if is_timed else None,
                     project=project,
                     title=title,
-                    _excerpt=excerpt,
+                    _snippet=snippet,
                     _source_kind=source.kind,
                     _number=number,
                     _block=f"{each.message}.{each.block}",
@@ -183,8 +185,8 @@ class Search:
         return None
 
 
-def excerpt_of(query: _core.Query, text: bytes) -> Excerpt | None:
-    """Returns None if the text does not match."""
+def snippet_of(query: _core.Query, text: bytes) -> Snippet | None:
+    """Returns the first match with the text around it, or None if the text does not match."""
     if not (pieces := query.split(text)):
         return None
     before, match, after = pieces
@@ -193,4 +195,4 @@ def excerpt_of(query: _core.Query, text: bytes) -> Excerpt | None:
     start = ("…" if len(before) > _BEFORE else "") + before[-_BEFORE:]
     end = after[:_AFTER] + ("…" if len(after) > _AFTER else "")
     start, match, end = (" ".join(f"|{each}|".split())[1:-1] for each in (start, match, end))
-    return Excerpt(start.lstrip(), match, end.rstrip())
+    return Snippet(start.lstrip(), match, end.rstrip())

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..transcripts._arguments import StoreGetter
 
 Selected: TypeAlias = "StrPath | Readable | Snapshot"
-Kind: TypeAlias = Literal["archived", "saved", "file", "stream"]
+SourceKind: TypeAlias = Literal["archived", "saved", "file", "stream"]
 
 _TRANSCRIPTS, _SNAPSHOTS = "archive/", "snapshots/"
 
@@ -33,7 +33,7 @@ class Source(NamedTuple):
 
     key: str
     """Its file in the store, its path, or a stream's name."""
-    kind: Kind
+    kind: SourceKind
     address: str
     """As `show` takes it: "archive:NAME", a path, or a saved conversation's id."""
     root: str | None = None
@@ -46,7 +46,7 @@ class Source(NamedTuple):
 
 
 class Scope:
-    """Lists the sources of a selection. None selects the whole store."""
+    """The sources that a catalog covers. A selection of None is the whole store."""
 
     def __init__(self, selection: Iterable[Selected] | None, get_store: StoreGetter) -> None:
         self.get_store = get_store

@@ -36,7 +36,7 @@ class Texts:
         self._last_read: tuple[str, dict[int, bytes]] = ("", {})
 
     def fetch(self, source: Source, place: TextPlace) -> bytes | None:
-        """Returns None if the log no longer has that text."""
+        """Returns an event's text, or None if the log no longer has it."""
         if place.line and source.kind in ("archived", "file") and source.key != self._last_read[0]:
             for line in self._lines(source, place.line):
                 with suppress(ValueError, RecursionError):

@@ -27,7 +27,7 @@ def write_examples(
     redact: bool,
     failures: FailureLog,
 ) -> ExportReport:
-    """An example is what the model would be sent next, up to the last reply."""
+    """Writes a line for each conversation, with what the model would be sent next, up to the last reply."""
     check_format(format)
     name, left_out = f"{format}.jsonl", list[str]()
     redactor = Redactor(is_on=redact)

@@ -14,7 +14,7 @@ SOURCE_COLUMNS = "s.key, s.kind, s.address, s.root, s.version, s.size, s.modifie
 
 
 def source_in(row: Sequence[object]) -> Source:
-    """Takes the first columns of a row, which are `SOURCE_COLUMNS`."""
+    """Returns the source in a row that begins with `SOURCE_COLUMNS`."""
     source = Source._make(row[: len(Source._fields)])
     key, address, root = (
         from_core(source.key),
@@ -41,6 +41,7 @@ def update(
     progress: ProgressFunction | None,
     on_error: Callable[[OSError], object],
 ) -> None:
+    """Reads the sources that are new or have changed, and removes those that have gone."""
     stamps = scope.stamps(on_error)
     known = {from_core(key): stamp for key, stamp in connection.execute("SELECT key, stamp FROM stamps")}
     changed = {key: stamp for key, stamp in stamps.items() if stamp is None or known.get(key) != stamp}

@@ -7,7 +7,7 @@ from ._formatting import as_dict as as_dict
 from ._formatting import as_text as as_text
 from ._inventory import Occurrence as Occurrence
 from ._read import read as read
-from ._selection import read_any as read_any
+from ._read import read_any as read_any
 from .collecting._collect import collect as collect
 from .collecting._restore import restore as restore
 from .collecting._watch import watch as watch

@@ -26,7 +26,7 @@ def store_getter(store: StoreArgument) -> StoreGetter:
     return cache(store) if callable(store) else lambda: store
 
 
-def path_of(source: object) -> Path | None:
+def path_on_disk(source: object) -> Path | None:
     """Returns the path of a source that is a file on disk."""
     if isinstance(source, str) and source.startswith(ARCHIVE):
         return None

@@ -94,7 +94,7 @@ def is_tool_data(block: Any) -> bool:
 
 
 def attachment_in(block: dict[str, Any]) -> UncheckedMedia | TextPart | None:
-    """Returns a note for media that the log only refers to, and None for a block that is no media."""
+    """Returns a block's attachment, a note if the log only refers to it, or None if the block is no media."""
     kind = str(block.get("type") or block.get("kind") or "")
     is_media = (
         kind.removeprefix("input_").removesuffix("_url").removesuffix("-url") in _KINDS
@@ -120,9 +120,9 @@ def attachment_in(block: dict[str, Any]) -> UncheckedMedia | TextPart | None:
     member, data = first(*_DATA, *_HOLDERS, *_KINDS)
     file_name = first("filename", "title", "displayName", "display_name")[1]
     if data is None:
-        return TextPart("[An attachment that the log does not hold]")
+        return absent(None)
     if (member in _REFERENCES and not data.startswith(("data:", MARK_START))) or "://" in data[:12]:
-        return TextPart(f"[An attachment that the log only refers to: {data[:500]}]")
+        return absent(data)
     mime_type, file_name = first(*_MIME_TYPES)[1], file_name and as_name(file_name)
     return _Attachment(
         text=_file_text(data, mime_type, file_name), data=data, mime_type=mime_type, name=file_name
@@ -134,7 +134,7 @@ def as_name(text: str) -> str:
 
 
 def block_parts(block: Any) -> Iterator[Part]:
-    """Yields nothing for a block that is empty."""
+    """Yields the parts of one block of content. An empty block has none."""
     if isinstance(block, str):
         yield TextPart(block)
     elif not isinstance(block, dict):
@@ -159,3 +159,10 @@ def content_parts(content: Any) -> list[TextPart]:
 
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def absent(name: object) -> TextPart:
+    """Returns the note for an attachment that is not there."""
+    if isinstance(name, str) and name:
+        return TextPart(f"[An attachment that the log only refers to: {name[:500]}]")
+    return TextPart("[An attachment that the log does not hold]")

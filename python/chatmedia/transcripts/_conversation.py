@@ -95,7 +95,7 @@ class Conversation:
 
     @property
     def skipped(self) -> int:
-        """How many lines of the whole log were damaged or unknown."""
+        """How many lines of the whole log were damaged, unknown or not UTF-8."""
         return len(self._log.skipped)
 
     def __repr__(self) -> str:

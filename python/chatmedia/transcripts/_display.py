@@ -29,7 +29,10 @@ def heading(entry: Entry) -> str:
 
 
 def displayed(conversation: Conversation, around: int | None = None) -> Iterator[tuple[Entry, list[Block]]]:
-    """Each entry's media passes the gate only when that entry is reached. `around` is the index of an event."""
+    """Yields each entry with its blocks, or only the entries near the event with the index `around`.
+
+    An entry's media passes the gate only when that entry is reached.
+    """
     entries, tools = conversation._entries, dict[str, str]()
     wanted = range(len(entries))
     if around is not None:

@@ -39,7 +39,7 @@ class UncheckedMedia(TextPart):
         return speech.media
 
     def loaded(self, log: Log) -> MediaPart | TextPart:
-        """Returns a note if it cannot be read, or fails the gate."""
+        """Returns the media as a part, or a note if it cannot be read or fails the gate."""
         try:
             return MediaPart(self.load(log))
         except (ChatMediaError, ValueError) as error:
@@ -74,6 +74,11 @@ class Entry:
     """Whether it is another conversation's, which also counts its usage."""
     continues: bool = False
     """Whether it is the rest of the user's message before it, which a reader has cut into context and prompt."""
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether a person typed it."""
+        return self.role == "user" and not self.label
 
     def __post_init__(self) -> None:
         # A log may hold any JSON anywhere, and what follows relies on these being text.

@@ -17,7 +17,7 @@ from .._common.spreadsheets import as_plain_text
 from .._common.targets import check_folder_target, exists_error, staging_in
 from .._common.text import one_line
 from .._common.warning import warn
-from ._arguments import StoreArgument, path_of, store_getter
+from ._arguments import StoreArgument, path_on_disk, store_getter
 from ._conversation import Conversation
 from ._inventory import Inventory, Occurrence
 from ._sources import open_log
@@ -66,7 +66,7 @@ def extract(
     """
     from ..snapshots import Snapshot
 
-    folder, path, get_store = Path(folder), path_of(source), store_getter(store)
+    folder, path, get_store = Path(folder), path_on_disk(source), store_getter(store)
     if not isinstance(source, Snapshot):
         check_path_or_file(source, "source", "read")
     if path:

@@ -57,7 +57,7 @@ class _OccurrenceInSource(Occurrence):
 
 
 class Inventory:
-    """Writes the files to `folder`, which must be empty.
+    """Lists a source's media, and writes the files to `folder`, which must be empty.
 
     A format's reader knows the message that an attachment belongs to. A scan of the bytes knows its exact line,
     and finds what is in no message, or in a file of no known format.
@@ -120,7 +120,7 @@ class Inventory:
         self.rows += [row for row in rows if (row.sha256, row.error) not in known]
 
     def _in_messages(self, found: Iterable[Conversation], log: Log | None = None) -> Iterator[Occurrence]:
-        """What stands in another file than `log`, as inherited history or a sub-agent may, gets no line."""
+        """Yields a row for each attachment. One in another file than `log`, as a sub-agent's may be, gets no line."""
         for conversation in found:
             for number, entry in enumerate(conversation._entries, 1):
                 is_elsewhere = isinstance(entry, OtherFileEntry) or log not in (None, conversation._log)

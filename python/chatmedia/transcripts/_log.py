@@ -37,7 +37,7 @@ class Record(NamedTuple):
 
 
 class Log:
-    """`file` is None for values that are in memory already. `get_store` raises `StoreError` if there is none."""
+    """An open log. `file` is None for values that are in memory already, and `get_store` raises if there is no store."""
 
     def __init__(
         self, name: str, file: _core.LogFile | None, get_store: StoreGetter, *, is_packed: bool | None = None
@@ -71,7 +71,7 @@ class Log:
 
     @cached_property
     def is_packed(self) -> bool:
-        """Pack leaves no `chatmedia+` that is neither a pointer nor escaped, and a plain log has no other kind."""
+        """Whether the log has `chatmedia+`, and each one begins a pointer or is escaped, as only `pack` leaves it."""
         if self._known_packed is not None:
             return self._known_packed
         has_prefix = False

@@ -86,7 +86,10 @@ def _no_result(call: ToolCallPart) -> ToolResultPart:
 def _call_answered_by(
     result: ToolResultPart, waiting: dict[str, tuple[str, ToolCallPart, _Step]]
 ) -> str | None:
-    """Gemini's calls often have no id, and some servers use one id in every reply. The latest reply comes first."""
+    """Returns the id of the waiting call that a result answers, from the latest reply that has one.
+
+    Gemini's calls often have no id, and some servers use one id in every reply.
+    """
     found, found_in = None, None
     for id in reversed(waiting):
         logged_id, call, step = waiting[id]

@@ -13,7 +13,7 @@ def split_uri(text: str) -> tuple[str | None, str]:
 
 
 def decoded(base64: str) -> bytes:
-    """Takes either alphabet, with or without padding. What is not base64 gives nothing."""
+    """Decodes base64 in either alphabet, with or without padding. Anything else gives no bytes."""
     try:
         return urlsafe_b64decode(base64 + "==")
     except ValueError:
@@ -21,5 +21,5 @@ def decoded(base64: str) -> bytes:
 
 
 def without_advice(error: object) -> str:
-    """The advice in the gate's errors is for someone who still has the file."""
+    """Returns a gate's error without its remedy, which is for someone who still has the original file."""
     return str(error).partition("; ")[0]

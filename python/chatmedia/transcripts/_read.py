@@ -18,7 +18,7 @@ from .._common.units import counted
 from .._common.warning import warn
 from ..errors import StoreError
 from ..messages import Usage
-from ._arguments import ARCHIVE, StoreGetter, no_store
+from ._arguments import ARCHIVE, StoreArgument, StoreGetter, no_store, store_getter
 from ._conversation import Conversation
 from ._databases import SIGNATURE, database_logs
 from ._folder import folder_address, logs_in, may_be_sidecar
@@ -35,7 +35,7 @@ LogInput: TypeAlias = "StrPath | Readable | Snapshot | Sequence[dict[str, Any]]"
 
 _READERS = {format: reader for reader in (*RECOGNISED, plain) for format in reader.FORMATS}
 # A log may begin with this much bookkeeping.
-_RECORDS_TO_RECOGNISE = 500
+RECORDS_TO_RECOGNISE = 500
 
 # SQLite allocates little more than this at once.
 _MAX_DATABASE_IN_MEMORY = 2_000_000_000
@@ -75,15 +75,39 @@ def read(
             warn("the log's media is in a store, so notes stand in its place; give store=")
         return store or no_store()
 
-    if isinstance(source, str) and source.startswith("archive:") and store is None:
+    if isinstance(source, str) and source.startswith(ARCHIVE) and store is None:
         raise StoreError(f"{source} is in a store; give store=")
     return conversations(source, get_store, format)
+
+
+def read_any(
+    source: StrPath | Readable | Snapshot, *, store: StoreArgument = None, id: str | None = None
+) -> Iterator[Conversation]:
+    """Yields conversations as `read` does, but takes JSON of no known format as "json", and warns of skipped lines.
+
+    Args:
+        store: The store of a packed or archived log, or a function that opens it when it is needed.
+        id: Yields only the conversation with this id.
+
+    Raises:
+        ValueError: No conversation has the id.
+    """
+    ids, last = [], None
+    for last in conversations(source, store_getter(store), or_plain=True):
+        ids.append(last.id)
+        if id in (None, last.id):
+            yield last
+    if id is not None and id not in ids:
+        raise ValueError(f"there is no conversation {id!r} in it, only {', '.join(ids[:10]) or 'none'}")
+    if last and last.skipped:
+        lines = ", ".join(map(str, sorted(last._log.skipped)[:5]))
+        warn(f"{counted(last.skipped, 'line')} skipped as damaged or unknown, such as {lines}")
 
 
 def conversations(
     source: LogInput, get_store: StoreGetter, format: str | None = None, *, or_plain: bool = False
 ) -> Iterator[Conversation]:
-    """With `or_plain`, JSON of no known format is read as "json"."""
+    """Yields the conversations of any source. With `or_plain`, JSON of no known format is read as "json"."""
     if folder := folder_address(source, get_store):
         return _read_folder(folder, get_store, format)
     if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
@@ -105,13 +129,15 @@ def read_log(log: Log, format: str | None = None, *, or_plain: bool = False) -> 
         return _read_zip(log)
     if is_database(log):
         return _read_database(log, format)
-    head = islice(log.records(), _RECORDS_TO_RECOGNISE)
+    head = islice(log.records(), RECORDS_TO_RECOGNISE)
     first = list(islice(head, 1))
     if not first and not log.skipped:
         return iter(())
     if first and own.is_snapshot(first[0].value):
         return _read_snapshot(log, own.snapshot_in(first[0].value, log), format, or_plain)
-    reader = _reader_for(log, (record for records in (first, head) for record in records), format, or_plain)
+    reader = recognised_reader(
+        log, (record for records in (first, head) for record in records), format, or_plain
+    )
     # Only the requests of a log are compared with each other.
     return reader.read(log, log.records(compare_payloads=reader is api), format)  # type: ignore[no-any-return]
 
@@ -207,7 +233,7 @@ def _read_value(log: Log, value: Any, format: str | None, or_plain: bool) -> Ite
     records = [Record(1, list(value) if isinstance(value, tuple) else value)]
     if value in ([], ()):
         return iter(())
-    return _reader_for(log, iter(records), format, or_plain).read(log, iter(records), format)  # type: ignore[no-any-return]
+    return recognised_reader(log, iter(records), format, or_plain).read(log, iter(records), format)  # type: ignore[no-any-return]
 
 
 def _read_snapshot(
@@ -221,7 +247,8 @@ def _read_snapshot(
     return iter(found)
 
 
-def _reader_for(log: Log, records: Iterator[Record], format: str | None, or_plain: bool) -> Any:
+def recognised_reader(log: Log, records: Iterator[Record], format: str | None, or_plain: bool) -> Any:
+    """Returns the reader for `format`, or else the first that recognises one of the records."""
     if format:
         return _READERS[format]
     has_json = False

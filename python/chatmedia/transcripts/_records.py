@@ -72,7 +72,7 @@ def _whole_line(number: int, text: str) -> tuple[Segment] | None:
 
 
 def _line(number: int, text: str, shapes: set[tuple[str, ...]]) -> Iterator[Segment]:
-    """`shapes` has the members' names of the records before this line."""
+    """Cuts a line that is not just one record. `shapes` has the members' names of the earlier records."""
     done = 0
     for start, end, value in _records_in(text, shapes):
         if text[done:start].strip(_BLANKS) and not _EVENT_DATA.match(text, done):
@@ -120,7 +120,10 @@ def _records_in(text: str, shapes: set[tuple[str, ...]]) -> Iterator[tuple[int, 
 
 
 def _known_record_at_end(text: str, at: int, shapes: set[tuple[str, ...]]) -> Iterator[tuple[int, int, Any]]:
-    """After a tear where a value was due, a record reads as that value. Only its members tell it from one."""
+    """Yields a whole record that ends a torn line, if its members' names are those of an earlier record.
+
+    If a record is cut off where a value was due, the next record parses as that value.
+    """
     last = len(text.rstrip(_BLANKS))
     if text[last - 1] != "}":
         return

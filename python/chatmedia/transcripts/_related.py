@@ -10,8 +10,9 @@ import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
+from ..errors import ChatMediaError
 from ..store.archive._names import NUMBERED_COPY
 from ._arguments import ARCHIVE
 from ._log import Log
@@ -19,6 +20,8 @@ from ._sources import open_log
 
 # In a log's memo, this key has the sorted addresses of the whole archive.
 ARCHIVED = "archived"
+# Opening or reading another file raises one of these.
+UNREADABLE = (OSError, ValueError, ChatMediaError)
 _WILDCARD = re.compile(r"[*?]+|\[.[^\]]*\]")
 
 
@@ -54,12 +57,12 @@ def note_lookup(log: Log, pattern: str, up: int = 0) -> None:
 
 
 def starting_with(prefix: str, addresses: Sequence[str]) -> Sequence[str]:
-    """`addresses` must be sorted."""
+    """Returns the addresses that begin with a prefix. They must be sorted."""
     return addresses[bisect_left(addresses, prefix) : bisect_left(addresses, prefix + chr(sys.maxunicode))]
 
 
 def _archived(log: Log) -> Sequence[str]:
-    """Lists the archive only once, since that reads the header of every transcript."""
+    """Returns the archive's sorted addresses. It is listed only once for all the logs of a folder."""
     if ARCHIVED not in log.memo:
         log.memo[ARCHIVED] = sorted(ARCHIVE + entry.name for entry in log.get_store().archive.list())
     return log.memo[ARCHIVED]  # type: ignore[no-any-return]
@@ -119,3 +122,8 @@ def _matches(names: list[str], patterns: list[str]) -> bool:
     if patterns[0] == "**":
         return any(_matches(names[skipped:], patterns[1:]) for skipped in range(len(names)))
     return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
+
+
+def path_of(address: str | None) -> PurePath:
+    """Returns an address as a path, for its name and its folders. A stream has none, and gives an empty one."""
+    return PurePath((address or "").removeprefix(ARCHIVE))

@@ -49,7 +49,7 @@ def _is_item(value: dict[str, Any]) -> bool:
 
 
 def add_message(entries: list[Entry], message: dict[str, Any], line: int) -> None:
-    """Raises one of `MALFORMED` for what is no message, and then adds nothing."""
+    """Adds a message's entries. For what is no message, it raises one of `MALFORMED` and adds nothing."""
     if _is_item(message):
         new = _item(message)
     elif "parts" in message:
@@ -100,7 +100,7 @@ def _by_role(role: str, parts: list[Part]) -> list[Entry]:
 
 
 def _message(message: dict[str, Any]) -> list[Entry]:
-    """Anthropic's messages and OpenAI's look alike unless they have tools or media."""
+    """Reads a message of Anthropic or OpenAI. They look alike unless they have tools or media."""
     role, content = _ROLES[message["role"]], message.get("content")
     blocks = content if isinstance(content, list) else [content]
     if role == "tool":
@@ -202,7 +202,7 @@ def _function_response(response: dict[str, Any]) -> ToolResultPart:
 
 
 def camel_case(members: dict[str, Any]) -> dict[str, Any]:
-    """Google's SDK writes its members in snake case, with a null for each that is not set."""
+    """Returns an object with its names in camel case and without nulls. Google's SDK writes it otherwise."""
     return {
         re.sub("_(.)", lambda found: found[1].upper(), name): value
         for name, value in members.items()

@@ -35,7 +35,7 @@ HEADERS = {
 
 
 class App:
-    """The token is in the path and not in a cookie, which a browser would send to every port of this machine."""
+    """The viewer's ASGI application. Its token is in the path, since a browser sends a cookie to every port."""
 
     def __init__(self, catalog: Catalog, logs: Logs, token: str) -> None:
         self._token, self._routes = token, Routes(catalog, logs, f"/{token}/")

@@ -1,5 +1,6 @@
 """What the viewer says when it cannot show something."""
 
+from .._common.failures import describe
 from ..errors import ChatMediaError
 
 
@@ -14,8 +15,6 @@ def missing(thing: str) -> PageError:
 
 
 def cause_of(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, PageError | ChatMediaError | OSError | ValueError):
-        return str(error)
+        return str(describe(error))
     return f"it cannot be shown, because of {error!r:.300}; please report this as a bug"

@@ -71,7 +71,7 @@ def gist(part: Part, log: Log) -> str:
 
 
 def arguments(call: ToolCallPart, log: Log) -> Arguments:
-    """Shows each text as it is, since JSON's escapes make code unreadable."""
+    """Renders each of a call's arguments by itself, since JSON's escapes make code unreadable."""
     fields: list[tuple[str, Markup]] = []
     budget, has_cut = FOLD_LIMIT, False
     for name, text, language in _fields(call):
@@ -117,7 +117,7 @@ def _as_json(value: Any) -> str:
 
 
 def _start(text: str, log: Log, limit: int) -> tuple[str, bool]:
-    """A text may hold thousands of marks, so only those within the limit are expanded."""
+    """Returns the start of a text, and whether there is more. Only the marks within the limit are expanded."""
     at = 0
     while log.has_mark(text) and (mark := log._marks.search(text, at)) and mark.start() < limit:
         expanded = log.expanded(mark[0])[: limit + 1]

@@ -105,7 +105,7 @@ class Layout:
     def prompts(self) -> list[Block]:
         """The first text of each message that the user typed."""
         texts = (block for block in reversed(self.blocks) if block.kind == "text")
-        firsts = {block.message: block for block in texts if _is_prompt(self.entry_of(block))}
+        firsts = {block.message: block for block in texts if self.entry_of(block).is_prompt}
         return list(reversed(firsts.values()))
 
     @cached_property
@@ -137,7 +137,7 @@ class Layout:
         ]
 
     def page_of(self, id: str) -> int:
-        """Takes the id of a block, or the number of a message."""
+        """Returns the number of the page that has a block's id, or a message's number."""
         return bisect_right(self._starts, self._place(id)[0])
 
     def block(self, id: str) -> Block:
@@ -177,10 +177,6 @@ def texts_in(value: Any) -> Iterator[str]:
 
 def result_text(result: ToolResultPart) -> str:
     return "\n".join(part.text for part in result.parts if isinstance(part, TextPart) and part.text)
-
-
-def _is_prompt(entry: Entry) -> bool:
-    return entry.role == "user" and not entry.label
 
 
 def _cost(block: Block) -> int:

@@ -30,7 +30,7 @@ class OpenLog(NamedTuple):
 
 
 def key_of(kind: str, address: str) -> str:
-    """An address in the browser holds only this key, so no request can name a path."""
+    """Returns the key that stands for a source in the browser's addresses, so that no request can name a path."""
     return hashlib.sha256(ascii((kind, address)).encode()).hexdigest()[:16]
 
 
@@ -96,7 +96,7 @@ class Logs:
             return self._open.put(source.key, OpenLog(source.version, layouts), weight)
 
     def read_ahead(self, source: Source) -> None:
-        """Reads a log while its reader is still on the way to the browser."""
+        """Starts to read a log in the background, while the browser is still opening."""
 
         def read() -> None:
             # The page reads the log again, and then shows the error.

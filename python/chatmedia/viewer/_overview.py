@@ -88,7 +88,7 @@ class Overview:
             place = key_of(hit._source_kind, hit.source), hit._number
             time = hit.time or time_at(sources[place[0]].modified)
             found.append(
-                (time, place, Match(hit._number + 1, hit._block, hit.kind.replace("_", " "), hit._excerpt))
+                (time, place, Match(hit._number + 1, hit._block, hit.kind.replace("_", " "), hit._snippet))
             )
         earliest = found[-1][0] if len(hits) > number * ROWS else _LONG_AGO
         with_hits = {place for _, place, _ in found}
@@ -99,7 +99,8 @@ class Overview:
         for _, place, match in found[(number - 1) * ROWS : number * ROWS]:
             row = rows.setdefault(place, Row(sources[place[0]], infos.get(place), []))
             row.matches.extend(filter(None, [match]))
-        return {"rows": list(rows.values()), "pager": Pager(number, number + (len(found) > number * ROWS))}
+        last_page = number + 1 if len(found) > number * ROWS else number
+        return {"rows": list(rows.values()), "pager": Pager(number, last_page)}
 
 
 def _named(
@@ -151,4 +152,4 @@ def _family(infos: list[ConversationInfo], id: str) -> list[ConversationInfo]:
 
 
 def _tiles(connection: Connection, where: Conditions, number: int) -> dict[str, Any]:
-    return {"page": paged(pictures := gallery(connection, where), number, TILES), "total": len(pictures)}
+    return {"page": paged(items := gallery(connection, where), number, TILES), "total": len(items)}

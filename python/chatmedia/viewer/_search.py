@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .. import _core
 from ..catalog._schema import utf_8
-from ..catalog._search import Excerpt, excerpt_of
+from ..catalog._search import Snippet, snippet_of
 from ._layout import Layout, texts_in
 
 
@@ -14,7 +14,7 @@ class Match(NamedTuple):
     """Its number in the log, from 1."""
     block: str
     role: str
-    excerpt: Excerpt
+    snippet: Snippet
 
 
 def matches(query: _core.Query, conversation: int, layout: Layout) -> Iterator[Match]:
@@ -22,6 +22,6 @@ def matches(query: _core.Query, conversation: int, layout: Layout) -> Iterator[M
     for shown in layout.blocks:
         for block in filter(None, (shown, shown.result)):
             text = layout.log.without_media("\n".join(texts_in(block.part)))
-            if excerpt := excerpt_of(query, utf_8(text)):
+            if snippet := snippet_of(query, utf_8(text)):
                 role = layout.entry_of(block).role if block.kind == "text" else block.kind
-                yield Match(conversation, block.id, role, excerpt)
+                yield Match(conversation, block.id, role, snippet)

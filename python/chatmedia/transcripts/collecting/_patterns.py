@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 
 from ._tools import IGNORED, Tool
 
-Kind: TypeAlias = Literal["log", "shared", "database"]
+FileKind: TypeAlias = Literal["log", "shared", "database"]
 
 
 class Patterns:
     def __init__(self, tool: Tool) -> None:
         logs = [*tool.logs, *(f"{each}.zst" for each in tool.logs if tool.compresses)]
-        self._kinds: dict[Kind, re.Pattern[str]] = {
+        self._kinds: dict[FileKind, re.Pattern[str]] = {
             "log": _compiled(logs),
             "shared": _compiled(tool.shared),
             "database": _compiled(tool.databases),
@@ -24,7 +24,7 @@ class Patterns:
             "/".join(parts[:end]) + "/" for parts in split for end in range(1, len(parts))
         )
 
-    def kind_of(self, path: str) -> Kind | None:
+    def kind_of(self, path: str) -> FileKind | None:
         for kind, pattern in self._kinds.items():
             if pattern.fullmatch(path):
                 return None if self._ignored.fullmatch(path.rpartition("/")[2]) else kind

@@ -49,4 +49,5 @@ def _preview(archive: _core.Archive, readers: SharedReader, file: FoundFile) -> 
         status = "grown" if file.path.stat().st_mtime_ns > header["modified"] else "unchanged"
     stored = header["size"] if header and status == "grown" else 0
     bytes_in = 0 if status == "unchanged" else max(size - stored, 0)
-    return AddedFile(str(file.path), name, status, size, line_feeds + has_open_line, bytes_in)
+    lines = line_feeds + 1 if has_open_line else line_feeds
+    return AddedFile(str(file.path), name, status, size, lines, bytes_in)

@@ -16,7 +16,7 @@ from ...store.archive._removal import CHANGED, RECENT, is_still_idle, reason_to_
 from ._contents import head_of_file
 from ._folders import Folder
 from ._links import Graph, Links
-from ._run import Failures, Run
+from ._run import Run, RunFailures
 from ._scan import Found, Scan, version_of
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def remove_logs(
     dry_run: bool,
     progress: ProgressFunction | None,
 ) -> None:
-    """Notes in the run's `files` which were removed, and why each of the others stays."""
+    """Removes the old logs that the store holds, and notes in `run.files` why each of the others stays."""
     remover, old = _Remover(run), []
     for file in run.scan.files:
         if file.kind == "log" and file.name in run.files:
@@ -60,7 +60,7 @@ def remove_logs(
     elif remover.going:
         remover.verify(store, progress)
         # Verifying takes a while, in which a conversation may have been resumed or forked.
-        remover.keep_needed(Scan(run.folders, run.stored_names, Failures()))
+        remover.keep_needed(Scan(run.folders, run.stored_names, RunFailures()))
         remover.remove()
 
 
@@ -133,7 +133,7 @@ class _Remover:
                 done.advance(file.status.st_size)
 
     def remove(self) -> None:
-        """A log goes before what it needs, so that an error or a kill leaves none without that."""
+        """Removes each log before those that it needs, so that an error or a kill leaves none without its base."""
         for file in self._in_order():
             if file.name not in self.going:
                 continue
@@ -161,7 +161,7 @@ def _unlink_if_idle(file: Found) -> bool:
 
 
 def _remove_empty_folders(file: Found) -> None:
-    """A tool may list a conversation's empty folder as a broken conversation."""
+    """Removes a conversation's empty folders, which a tool may list as a broken conversation."""
     depth = len(Path(file.path).relative_to(file.folder.path).parts) - 1
     with suppress(OSError):
         for folder in Path(file.path).parents[: max(depth - file.folder.tool.own_depth, 0)]:

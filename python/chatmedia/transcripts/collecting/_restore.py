@@ -16,7 +16,7 @@ from ..._common.targets import check_folder_target, exists_error
 from ...errors import StoreError
 from ...store._folders import is_link
 from ...store.archive._listing import SharedReader, headers_under, no_transcript_under
-from ...store.archive._names import from_core
+from ...store.archive._names import NUMBERED_COPY, from_core
 from ...store.archive._reports import RestoredFile, RestoreReport
 from ...store.archive._restore import FOLDER_MODE, Restorer
 from ._collect import home_folder
@@ -24,7 +24,7 @@ from ._contents import compare, head_of, open_content
 from ._folders import MOVED, Folder, moved_path, usual_paths
 from ._links import Graph, Links, base_in
 from ._offsets import cuts_in, pad
-from ._patterns import Kind, patterns_of
+from ._patterns import FileKind, patterns_of
 from ._scan import Found, Scan
 from ._tools import TOOLS, Tool
 
@@ -41,7 +41,7 @@ class _Stored(NamedTuple):
     folder: str
     tool: Tool
     within: str
-    kind: Kind
+    kind: FileKind
 
 
 def restore(
@@ -84,12 +84,12 @@ def restore(
     done = Progress(progress, sum(headers[file.name]["size"] for files, _ in plans for file in files))
     writer = _Writer(archive, overwrite, salvage, done)
     for files, chosen in plans:
-        place = _place_of(files[0].tool, root, use_variables=home is None)
-        existing, bases = _files_at(place, files), list[bytes]()
+        destination = _destination_of(files[0].tool, root, use_variables=home is None)
+        existing, bases = _files_at(destination, files), list[bytes]()
         for file in files:
             with failures.about(file.name):
                 header = headers[file.name]
-                path = writer.put(file, header, place, existing.get(file.name), file.name in chosen)
+                path = writer.put(file, header, destination, existing.get(file.name), file.name in chosen)
                 if path and file.tool.has_offsets and header.get("erased"):
                     bases = bases or [base_in(_head(readers, each)) for each in by_folder[file.folder]]
                     if cuts := cuts_in(file.name, bases):
@@ -99,20 +99,19 @@ def restore(
 
 
 def _parse(name: str) -> _Stored | None:
-    """Only a name that fits a tool's patterns has a place, so a store cannot plant settings or hooks."""
+    """Returns the tool and the path of a collected name, or None for any other.
+
+    Only a name that fits a tool's patterns is accepted, so a store cannot plant settings or hooks.
+    """
     parts = name.split("/")
     for at, part in enumerate(parts[1:-1], 2):
         if tool := _TOOLS.get(part.partition(MOVED)[0]):
             folder, within, patterns = "/".join(parts[:at]), "/".join(parts[at:]), patterns_of(tool)
             if patterns.kind_of(database := within.rpartition("/")[0]) == "database":
                 return _Stored(name, folder, tool, database, "database")
-            if not _is_numbered(name) and (kind := patterns.kind_of(within)):
+            if not NUMBERED_COPY.search(name) and (kind := patterns.kind_of(within)):
                 return _Stored(name, folder, tool, within, kind)
     return None
-
-
-def _is_numbered(name: str) -> bool:
-    return name.endswith("~") and name.rpartition(".~")[2][:-1].isdigit()
 
 
 def _choose(names: list[str], failures: FailureLog) -> dict[str, list[str]]:
@@ -123,7 +122,7 @@ def _choose(names: list[str], failures: FailureLog) -> dict[str, list[str]]:
             chosen[stored.folder].append(name)
         elif stored:
             databases.add(f"{stored.folder}/{stored.within}")
-        elif not _is_numbered(name):
+        elif not NUMBERED_COPY.search(name):
             failures.note(f"{name}: no tool keeps a log of this name; restore it to a folder with -o")
         elif len(names) == 1:
             failures.note(f"{name}: it is an earlier version of a log; restore it to a folder with -o")
@@ -166,28 +165,28 @@ def _with_needs(
     return [files[name] for name in sorted(needed, key=lambda name: (-name.count("/"), name))]
 
 
-class _Place(NamedTuple):
+class _Destination(NamedTuple):
     root: Path
     """Nothing is written outside it."""
     prefix: str
     """The path from there to the tool's folder, with a last `/` unless it is empty."""
 
 
-def _place_of(tool: Tool, home: Path, *, use_variables: bool) -> _Place:
+def _destination_of(tool: Tool, home: Path, *, use_variables: bool) -> _Destination:
     if use_variables and (moved := moved_path(tool)):
-        return _Place(moved, "")
+        return _Destination(moved, "")
     paths = usual_paths(tool)
     path = next((each for each in paths if os.path.lexists(home / each)), paths[0])
     # A user's own links are followed, as the tool follows them.
-    return _Place(home / path, "") if use_variables else _Place(home, f"{path}/")
+    return _Destination(home / path, "") if use_variables else _Destination(home, f"{path}/")
 
 
-def _files_at(place: _Place, files: list[_Stored]) -> dict[str, Found]:
+def _files_at(destination: _Destination, files: list[_Stored]) -> dict[str, Found]:
     """Returns by name what the tool has already, also where it has compressed or moved a log."""
-    parts = place.prefix.split("/")
-    if any(is_link(place.root.joinpath(*parts[:end])) for end in range(1, len(parts))):
+    parts = destination.prefix.split("/")
+    if any(is_link(destination.root.joinpath(*parts[:end])) for end in range(1, len(parts))):
         return {}
-    folder = Folder(files[0].tool, place.root / place.prefix, files[0].folder)
+    folder = Folder(files[0].tool, destination.root / destination.prefix, files[0].folder)
     scan = Scan([folder], lambda _: (file.name for file in files), FailureLog())
     return {file.name: file for file in scan.files}
 
@@ -202,15 +201,22 @@ class _Writer:
         self._progress = progress
 
     def put(
-        self, file: _Stored, header: dict[str, Any], place: _Place, there: Found | None, is_named: bool
+        self,
+        file: _Stored,
+        header: dict[str, Any],
+        destination: _Destination,
+        there: Found | None,
+        is_named: bool,
     ) -> Path | None:
-        """Returns the path that it has written, or None if the file was there."""
+        """Restores a file and returns its path, or returns None if the tool has it already."""
         if there and self._may_stay(file, there, is_named):
             self.present.append(Path(there.path))
             os.utime(there.path)
             return None
-        place.root.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
-        restored = self._restorer.write(header, place.root, place.prefix + file.within, self._progress)
+        destination.root.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
+        restored = self._restorer.write(
+            header, destination.root, destination.prefix + file.within, self._progress
+        )
         os.utime(restored.target)
         self.files.append(restored)
         return restored.target

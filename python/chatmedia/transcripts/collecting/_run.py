@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _WRITING_TIME = 5
 
 
-class Failures(FailureLog):
+class RunFailures(FailureLog):
     """Leaves out files that have gone meanwhile, and notes a clash with another writer."""
 
     has_conflict = False
@@ -48,7 +48,7 @@ class Failures(FailureLog):
 
 
 class Run:
-    """Has what the pass found in `scan`, and what became of each log in `files`."""
+    """One pass of collecting. `scan` has what it found, and `files` what became of each log."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Run:
     ) -> None:
         """`since` has the `versions` of an earlier run. What is still at that version is left out."""
         self.folders = folders
-        self.failures = Failures()
+        self.failures = RunFailures()
         self.files: dict[str, AddedFile] = {}
         self.bytes_stored = 0
         self.versions = dict(since or {})

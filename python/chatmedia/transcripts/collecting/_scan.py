@@ -13,7 +13,7 @@ from ...store._folders import is_link
 from ...store.archive._names import Source
 from ...store.archive._reports import SkippedFile
 from ._folders import Folder
-from ._patterns import Kind, patterns_of
+from ._patterns import FileKind, patterns_of
 
 
 class Found(NamedTuple):
@@ -23,7 +23,7 @@ class Found(NamedTuple):
     path: str
     within: str
     """Its path in the folder, as it is when the tool has neither compressed nor moved it."""
-    kind: Kind
+    kind: FileKind
     status: os.stat_result
 
     @property

@@ -14,6 +14,7 @@ from ...store.archive._reports import AddReport
 from ._collect import DEFAULT_AGE, Collector
 from ._folders import candidates
 from ._run import Run
+from ._scan import version_of
 
 if TYPE_CHECKING:
     from ...store import FileStore, ObjectStore
@@ -23,8 +24,6 @@ _MIN_PAUSE, _MAX_PAUSE, _PAUSE_PER_WORK = 1.0, 4.0, 100
 _MAX_RETRY_PAUSE = 30.0
 # Only a whole run removes logs, and notices what the store has lost.
 _WHOLE_RUN_EVERY = 3600.0
-
-_State = tuple[int, int, int, int] | None
 
 
 def watch(
@@ -67,13 +66,15 @@ def _watch(collector: Collector) -> Generator[AddReport]:
         _wait_for_change(states, time.monotonic() + retry_pause if is_due else next_whole_run)
 
 
-def _states_in(run: Run) -> dict[str, _State]:
-    states = {path: _state(status) for path, status in run.scan.visited.items()}
-    states |= {file.path: _state(file.status) for file in run.scan.files}
-    return states | {path: status and _state(status) for path, status in run.scan.journals.items()}
+def _states_in(run: Run) -> dict[str, str | None]:
+    states = {path: version_of(status) for path, status in run.scan.visited.items()}
+    states |= {file.path: version_of(file.status) for file in run.scan.files}
+    return states | {
+        path: version_of(status) if status else None for path, status in run.scan.journals.items()
+    }
 
 
-def _wait_for_change(states: dict[str, _State], deadline: float) -> None:
+def _wait_for_change(states: dict[str, str | None], deadline: float) -> None:
     pause = _MIN_PAUSE
     while True:
         time.sleep(pause)
@@ -83,12 +84,8 @@ def _wait_for_change(states: dict[str, _State], deadline: float) -> None:
         pause = min(max((time.thread_time() - started) * _PAUSE_PER_WORK, _MIN_PAUSE), _MAX_PAUSE)
 
 
-def _state_of(path: str) -> _State:
+def _state_of(path: str) -> str | None:
     try:
-        return _state(os.stat(path))  # noqa: PTH116 (paths are slow to make in such numbers)
+        return version_of(os.stat(path))  # noqa: PTH116 (paths are slow to make in such numbers)
     except OSError:
         return None
-
-
-def _state(status: os.stat_result) -> _State:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -35,7 +35,7 @@ class Edits:
         return [*self.splices, *self.piece.removing(self.removed)]
 
     def put_media(self, place: Place, media: Media, base64_of: Callable[[Media], str]) -> None:
-        """Only the label changes if the data is right as it is."""
+        """Puts media into a block. If the data is right already, only the label changes."""
         slot, block = place.slot, self.piece.at(place.path)
         if place.use != "copy" and is_misplaced(place, media.kind):
             [message] = export(
@@ -100,7 +100,7 @@ class Edits:
                 self._replace((*inner, number), {"type": "text", "text": as_json(block)})
 
     def _drop(self, path: JsonPath, note: str) -> None:
-        """A message must not be empty, so a note stands in for the last block of one."""
+        """Removes a block. The last one of a message becomes a note, since a message must not be empty."""
         parent = path[:-1]
         others = ((*parent, index) for index in range(len(self.piece.at(parent))))
         if any(other != path and other not in self.removed for other in others):

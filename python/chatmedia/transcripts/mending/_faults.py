@@ -25,7 +25,7 @@ class Fix:
 
 
 class Judge:
-    """Knows one model. It remembers which images it has decoded, since that is the slow part."""
+    """Finds what one model would refuse. It remembers which images it has decoded, since that is slow."""
 
     def __init__(self, model_name: str, profile: Profile) -> None:
         self.model_name, self.profile = model_name, profile
@@ -56,7 +56,7 @@ class Judge:
         return Fix("mislabelled", cause, "correct")
 
     def fix_for_pixels(self, place: Place) -> Fix | None:
-        """The gate decodes no pixels, but a provider does."""
+        """Returns a fix if an image's pixels cannot be decoded. The gate does not decode them, but a provider does."""
         content = place.content
         if content.media and content.digest not in self._pixel_errors:
             self._pixel_errors[content.digest] = ""
@@ -95,7 +95,10 @@ def is_misplaced(place: Place, kind: str) -> bool:
 
 
 def _can_move(place: Place, media: Media) -> bool:
-    """Codex has blocks only for images, and a screenshot or a generated image cannot change its block."""
+    """Whether media can go into a block of its own kind.
+
+    Codex has blocks only for images, and a screenshot or a generated image cannot change its block.
+    """
     is_fixed = place.slot.type in ("computer_screenshot", "image_generation_call", "input_audio")
     return media.kind in ("image", "document") and not is_fixed and place.format not in codex.FORMATS
 

@@ -14,7 +14,7 @@ from ..._common.progress import Progress, ProgressFunction
 from ..._common.targets import check_file_target
 from ..._common.units import counted
 from ..._common.warning import warn
-from .._arguments import StoreArgument, path_of, store_getter
+from .._arguments import StoreArgument, path_on_disk, store_getter
 from .._sources import open_log
 from ._reports import Finding, MendReport
 
@@ -71,7 +71,7 @@ def mend(
     if isinstance(source, Snapshot):
         raise not_a_log(source.id)
     check_path_or_file(source, "source", "read")
-    path, target = path_of(source), None if output is None else Path(output)
+    path, target = path_on_disk(source), None if output is None else Path(output)
     if path:
         refuse_other_compression(path)
     if target:

@@ -52,7 +52,7 @@ class Piece:
         return Splice(*self.span(path), _compact(value))
 
     def appending(self, path: JsonPath, value: Any) -> Splice:
-        """The list at `path` must not be empty."""
+        """Adds a value to the list at `path`, which must not be empty."""
         end = self.span((*path, len(self.at(path)) - 1)).end
         return Splice(end, end, f",{_compact(value)}")
 
@@ -101,7 +101,7 @@ def encoded(text: str) -> bytes:
 
 
 def pieces(log: Log) -> Iterator[Piece]:
-    """Their texts add up to the whole log. They are the records that `Log.records` finds, and what it skips."""
+    """Cuts a log into its records and the stretches between them. Their texts add up to the whole log."""
     for segment in segments(_lines(log)):
         if segment.is_damaged:
             log.skipped.add(segment.line)

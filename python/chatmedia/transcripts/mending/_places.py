@@ -39,7 +39,7 @@ class Slot(NamedTuple):
 
     @property
     def can_be_text(self) -> bool:
-        """The output of a computer call has to be an image."""
+        """Whether a note can replace it. The output of a computer call has to be an image."""
         return self.type != "computer_screenshot"
 
 
@@ -107,7 +107,7 @@ class Thinking(NamedTuple):
 
 
 def slot_in(block: dict[str, Any]) -> Slot | None:
-    """Returns None for a block that is no media, or only refers to some."""
+    """Returns where a block holds its media, or None if it is no media or only refers to some."""
     try:
         attachment = attachment_in(block)
     except MALFORMED:

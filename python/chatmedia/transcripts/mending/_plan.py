@@ -31,6 +31,8 @@ def white_pixel() -> Media:
 
 
 class Plan:
+    """The fixes that bring each of a log's requests within the model's caps."""
+
     def __init__(self, survey: Survey, judge: Judge) -> None:
         self.survey, self.judge = survey, judge
         self.fixes: dict[Place, Fix] = {}
@@ -57,7 +59,11 @@ class Plan:
         self.copies = self._copies()
 
     def _copies(self) -> dict[Place, Fix]:
-        """An unsent twin shares a fault of the attachment's own, and a copy follows the nearest original."""
+        """Applies each fix to the attachment's duplicates, in rewound or compacted messages and in the tool's own records.
+
+        A message that is not sent gets only the fixes for faults of the file itself. A tool's record gets the fix
+        of the nearest message that has the file.
+        """
         own = {place.content: (place, fix) for place, fix in self.fixes.items() if fix.is_own}
         originals: dict[Content, list[Place]] = {}
         fixes: dict[Place, Fix] = {}
@@ -80,7 +86,7 @@ class Plan:
 
 
 class _RequestPlanner:
-    """Each step goes through the attachments from the newest to the oldest, so the newest get the room."""
+    """Plans one request. Each step goes from the newest attachment to the oldest, so the newest get the room."""
 
     def __init__(self, request: Request, judge: Judge, keeps_lengths: bool) -> None:
         self.fixes: dict[Place, Fix] = {}
@@ -112,7 +118,7 @@ class _RequestPlanner:
         return [p for p in self._places if p not in self.fixes or self.fixes[p].remedy != "note"]
 
     def _blanked(self) -> list[Place]:
-        """These get a white pixel in place of a note, so they still count as images."""
+        """Returns the screenshots that get a white pixel in place of a note, and so still count as images."""
         fixed = self.fixes.items()
         return [place for place, fix in fixed if fix.remedy == "note" and not place.slot.can_be_text]
 
@@ -150,7 +156,9 @@ class _RequestPlanner:
                     self.obstacles = [f"{cause}, and a computer call must keep its screenshot"]
                     continue
                 is_count = files[place].kind != "document"
-                self.fixes[place] = Fix("too many" if is_count else "too much in total", cause, "note", False)
+                self.fixes[place] = Fix(
+                    "too many" if is_count else "too much in total", cause, "note", is_own=False
+                )
             elif fix := self._judge.fix_for_pixels(place):
                 self.fixes[place] = fix
             else:
@@ -197,7 +205,7 @@ class _RequestPlanner:
         shares = self._shares(least, room - _NOTE_BYTES * (len(kept) - len(least)))
         for place, share in shares.items():
             if share < self._size(place) and not self._is_recoded(place):
-                self.fixes[place] = Fix("too much in total", cause, "shrink", False)
+                self.fixes[place] = Fix("too much in total", cause, "shrink", is_own=False)
         return shares
 
     def _keep_what_fits(self, room: float, cause: str) -> dict[Place, float]:
@@ -215,11 +223,14 @@ class _RequestPlanner:
             if size - _NOTE_BYTES <= max(left, 0):
                 least[place], left = size, left - size + _NOTE_BYTES
             else:
-                self.fixes[place] = Fix("too much in total", cause, "note", False)
+                self.fixes[place] = Fix("too much in total", cause, "note", is_own=False)
         return least
 
     def _shares(self, least: dict[Place, float], room: float) -> dict[Place, float]:
-        """The newest images stay whole while that leaves the older ones a fair size. Those share the rest."""
+        """Returns the bytes that each image may take.
+
+        The newest stay whole while that leaves the older ones a fair size. The older ones share the rest.
+        """
         images = [place for place in least if self._judge.can_shrink and _is_image(place)]
         room -= sum(least.values()) - sum(least[place] for place in images)
         shares: dict[Place, float] = {}

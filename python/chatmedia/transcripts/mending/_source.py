@@ -12,7 +12,7 @@ from ...errors import StoreError
 from ...store import FileStore, ObjectStore
 from .._arguments import ARCHIVE, StoreGetter
 from .._log import PREFIX, Log, has_pointer_as_value
-from .._read import _RECORDS_TO_RECOGNISE, UnknownFormatError, _reader_for
+from .._read import RECORDS_TO_RECOGNISE, UnknownFormatError, recognised_reader
 from .._sources import LogReader, open_log
 from ..readers import api, claude_code, codex, inspect_ai, own
 
@@ -59,7 +59,7 @@ def plain_log(name: str, file: _core.LogFile | None, get_store: StoreGetter, add
 
 
 def reader_for(log: Log) -> Any:
-    """Raises `ValueError` for a format that cannot be mended."""
+    """Returns a log's reader, or raises `ValueError` if its format cannot be mended."""
     if inspect_ai.is_zip(log):
         raise ValueError(f"{log.name} is a zip file, such as Inspect writes; {_MENDED}")
     first = next(log.records(), None)
@@ -68,7 +68,7 @@ def reader_for(log: Log) -> Any:
     if not log.skipped and (not first or first.value == []):
         return api
     try:
-        reader = _reader_for(log, islice(log.records(), _RECORDS_TO_RECOGNISE), None, False)
+        reader = recognised_reader(log, islice(log.records(), RECORDS_TO_RECOGNISE), None, False)
     except UnknownFormatError:
         cause = "is not a transcript of a known format" if first else "is not JSON, or is cut off"
         raise ValueError(f"{log.name} {cause}; {_MENDED}") from None

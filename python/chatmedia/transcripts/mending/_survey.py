@@ -52,6 +52,8 @@ class Request:
 
 
 class Survey:
+    """The requests that a log would lead to, and the place of each of its attachments."""
+
     def __init__(self, log: Log, reader: Any) -> None:
         self.log, self.reader = log, reader
         self.format: str | None = None
@@ -197,7 +199,7 @@ class Survey:
         return request
 
     def _flaw_in(self, part: Part, entry: Entry, calls: set[str]) -> Flaw | None:
-        """`calls` gathers the ids of the calls that are sent."""
+        """Returns the flaw that a part is, if it is sent. `calls` gathers the ids of the calls that are sent."""
         if entry.state != "current":
             return None
         if isinstance(part, ToolCallPart):
@@ -237,7 +239,7 @@ class Survey:
 
 
 def _expanded(data: str, log: Log) -> str:
-    """Skips the JSON decoder for a payload that has no escapes, as nearly all have."""
+    """Returns a payload's text. One without escapes, as nearly all are, skips the JSON decoder."""
     if (mark := log._marks.fullmatch(data)) and mark["start"] and log.file:
         raw = log.file.read(int(mark["start"]), int(mark["end"]))
         if b"\\" not in raw:

@@ -27,7 +27,7 @@ _SHORT_NOTES = ("[removed]", "-")
 
 
 class Writer:
-    """New images wait in a store in `folder`, and payloads are marks until they are written, so memory stays level."""
+    """Carries out a plan. To keep memory level, new images wait in a store in `folder` until they are written."""
 
     def __init__(self, plan: Plan, folder: Path) -> None:
         self._plan, self._log = plan, plan.survey.log
@@ -38,7 +38,7 @@ class Writer:
         self._marks = re.compile(rf"{self._tag}(?P<new>\d+);|{self._log._marks.pattern}")
 
     def make_images(self, advance: Callable[[int], object]) -> None:
-        """The fix of one that cannot be made becomes a note. `advance` gets the size of each that is done."""
+        """Converts and shrinks the images, and gives a note to any that fail. `advance` gets the size of each."""
         for place, fix in self._plan.fixes.items():
             if fix.limits and (place.content, fix.limits) not in self._images:
                 try:

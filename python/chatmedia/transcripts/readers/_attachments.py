@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any
 
 from ... import _core
-from ...errors import ChatMediaError
 from ...media import Media
 from ...messages import TextPart
 from .._arguments import ARCHIVE
-from .._blocks import as_name
+from .._blocks import absent, as_name
 from .._entries import UncheckedMedia
 from .._log import Log
+from .._related import UNREADABLE, path_of
 from .._sources import open_log
 
 
@@ -30,15 +29,8 @@ class FileMedia(UncheckedMedia):
             raise ValueError(f"{self.data} cannot be read: {error}") from None
 
 
-def absent(name: object) -> TextPart:
-    """Returns the note for an attachment that is not there."""
-    if isinstance(name, str) and name:
-        return TextPart(f"[An attachment that the log only refers to: {name[:500]}]")
-    return TextPart("[An attachment that the log does not hold]")
-
-
 def inline(data: object, mime_type: object = None, name: object = None) -> TextPart:
-    """Takes base64 or a data URI. A link gives a note."""
+    """Returns the part for base64 or a data URI, or a note for a link."""
     if not (data and isinstance(data, str)):
         return absent(name)
     if not data.startswith("data:") and "://" in data[:30]:
@@ -51,7 +43,7 @@ def inline(data: object, mime_type: object = None, name: object = None) -> TextP
 
 
 def in_file(log: Log, address: str) -> FileMedia:
-    """Takes an address that `find` or `beside` has given."""
+    """Returns the media in a file whose address `find` or `beside` has given."""
 
     def read() -> Media:
         if not address.startswith(ARCHIVE):
@@ -65,13 +57,9 @@ def in_file(log: Log, address: str) -> FileMedia:
     return FileMedia(data=name, name=name, read=read)
 
 
-def path_of(address: str) -> PurePath:
-    return PurePath(address.removeprefix(ARCHIVE))
-
-
 def sidecar(log: Log, address: str | None) -> Any:
     """Returns the JSON of a file beside the log, or None. Its attachments cannot be loaded."""
     if address:
-        with suppress(OSError, ValueError, ChatMediaError):
+        with suppress(*UNREADABLE):
             return next((record.value for record in open_log(address, log.get_store).records()), None)
     return None

@@ -9,9 +9,10 @@ from ...messages import TextPart, Usage
 from .._blocks import as_json
 from .._entries import Entry, count, moment, usage_of
 from .._wire_messages import add_message
-from ._agent_logs import split_context, text_of
+from ._agent_logs import text_of
 from ._claude_queue import Queue
 from ._claude_tree import Node, parents_first, with_states
+from ._entry_edits import split_context
 from ._fields import text_in
 
 _COMMANDS = ("<command-", "<local-command-", "<bash-", "[Request interrupted")
@@ -255,7 +256,7 @@ def usage_in(usage: dict[str, Any]) -> Usage:
 
 
 def _take_usage(reply: _Reply, logged: Any) -> None:
-    """Keeps the largest, since a reply's first record may have only a few of its output tokens."""
+    """Updates a reply's usage to the largest logged, since its first record may have only a few output tokens."""
     if not isinstance(logged, dict):
         return
     new, old = usage_in(logged), reply.usage or Usage()
@@ -296,10 +297,8 @@ def _labelled(entries: list[Entry], label: str | None) -> list[Entry]:
         if entry.role == "user":
             text = text_of(entry.parts).lstrip()
             entry.label = label or ("context" if text.startswith(_NOTICES) else None)
-        for each in (
-            split_context(entry, _CONTEXT_TAGS) if entry.role == "user" and not entry.label else [entry]
-        ):
-            if each.role == "user" and not each.label and text_of(each.parts).lstrip().startswith(_COMMANDS):
+        for each in split_context(entry, _CONTEXT_TAGS) if entry.is_prompt else [entry]:
+            if each.is_prompt and text_of(each.parts).lstrip().startswith(_COMMANDS):
                 each.label = "command"
             labelled.append(each)
     return labelled

@@ -65,7 +65,7 @@ def with_states(nodes: list[Node]) -> list[Node]:
 
 
 def _mark_rewound(nodes: list[Node]) -> None:
-    """A branch is rewound only if a later one takes its place.
+    """Marks each branch as rewound whose place a later one has taken.
 
     Parallel calls, hooks and late reports of errors fork the tree too, and those branches all stay.
     """

@@ -10,9 +10,9 @@ from typing import Any
 from .._arguments import ARCHIVE
 from .._entries import count
 from .._log import Log
-from .._related import find, note_lookup, open_other, open_related
+from .._related import UNREADABLE, find, note_lookup, open_other, open_related, path_of
 from .._sources import LogReader
-from ._agent_logs import UNREADABLE, objects, path_of
+from ._agent_logs import objects
 from ._fields import text_in
 
 # After an undo, the name ends with the file's own id. A `history_base` names a file by its last id.

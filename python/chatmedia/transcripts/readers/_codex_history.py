@@ -9,8 +9,9 @@ from ...messages import Part, TextPart, ToolCallPart, ToolResultPart, Usage
 from .._entries import Entry, UncheckedMedia, moment
 from .._log import Log
 from .._wire_messages import add_message, is_message
-from ._agent_logs import as_one_message, split_context, text_of
+from ._agent_logs import text_of
 from ._codex_usage import Meter
+from ._entry_edits import as_one_message, split_context
 from ._fields import text_in
 
 _BOOKKEEPING = ("world_state", "security_risk_score", "realtime_item", "retained_context")
@@ -124,7 +125,7 @@ class History:
         for step in self._steps:
             if step.is_compaction:
                 current = _compact(current, step.entries, prompts, copies)
-                prompts.update(text_of(each.parts)[:_PROMPT_START] for each in current if _is_prompt(each))
+                prompts.update(text_of(each.parts)[:_PROMPT_START] for each in current if each.is_prompt)
             else:
                 current += step.entries
         entries = [entry for entry in self._entries if id(entry) not in copies]
@@ -163,13 +164,13 @@ class History:
             self._failed_calls.add(str(item.get("call_id")))
         if not added:
             return
-        self._steps.append(step := _Step(added, starts_turn=any(map(_is_prompt, added))))
+        self._steps.append(step := _Step(added, starts_turn=any(each.is_prompt for each in added)))
         self._reply = added[-1] if added[-1].role == "assistant" else None
         if self._reply:
             self._unpaid, self.meter.counted = self._unpaid or self._reply, None
         if step.starts_turn:
             self._unpaid = None
-            self._prompts.update(text_of(each.parts)[:_PROMPT_START] for each in added if _is_prompt(each))
+            self._prompts.update(text_of(each.parts)[:_PROMPT_START] for each in added if each.is_prompt)
         is_task = step.starts_turn or item.get("type") == "agent_message"
         if is_task and self.is_sub_agent and not self._is_inherited:
             # The opening prompt is the parent's.
@@ -234,10 +235,6 @@ def is_early_header(value: dict[str, Any]) -> bool:
     return value.keys() >= {"id", "timestamp", "instructions"} and "input" not in value
 
 
-def _is_prompt(entry: Entry) -> bool:
-    return entry.role == "user" and not entry.label
-
-
 def _entries_of(item: dict[str, Any], line: int, reply: Entry | None = None) -> list[Entry]:
     """Returns no entry for an item that joins `reply`."""
     if (kind := item.get("type")) in ("ghost_snapshot", "compaction_trigger"):
@@ -247,7 +244,7 @@ def _entries_of(item: dict[str, Any], line: int, reply: Entry | None = None) -> 
     entries = [reply] if reply else []
     add_message(entries, item, line)
     new = entries[1:] if reply else entries
-    return [each for entry in new for each in (_split_prompt(entry) if _is_prompt(entry) else [entry])]
+    return [each for entry in new for each in (_split_prompt(entry) if entry.is_prompt else [entry])]
 
 
 def _split_prompt(entry: Entry) -> list[Entry]:
@@ -284,7 +281,7 @@ def _compact(
             original.state, original.parts = "current", entry.parts
             copies.add(id(entry))
         else:
-            if _is_prompt(entry) and text_of(entry.parts)[:_PROMPT_START] in prompts:
+            if entry.is_prompt and text_of(entry.parts)[:_PROMPT_START] in prompts:
                 entry.label = "context"
             kept.append(entry)
     return kept[::-1]

@@ -7,7 +7,8 @@ from typing import Any
 from ...messages import Part, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
 from .._entries import Entry, UncheckedMedia, moment
 from .._wire_messages import call_part, gemini_parts
-from ._agent_logs import as_one_message, split_context, text_of
+from ._agent_logs import text_of
+from ._entry_edits import as_one_message, split_context
 from ._fields import text_in
 from ._gemini_journal import SUMMARY_TAG
 

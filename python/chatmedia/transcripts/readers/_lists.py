@@ -6,7 +6,10 @@ from .._log import Record
 
 
 def message_lists(records: Iterator[Record]) -> Iterator[tuple[str, list[Record]]]:
-    """A record that is a list is one conversation, and all the others together are one. Each has a suffix for its id."""
+    """Yields each conversation's messages, with a suffix for its id.
+
+    A record that is a list is one conversation, and all the other records together are one.
+    """
     single = []
     for number, (line, value) in enumerate(records):
         if isinstance(value, list):

@@ -51,7 +51,10 @@ def logs_beside(log: Log) -> list[Log]:
 
 
 def in_order(logs: list[Log]) -> Iterator[Line]:
-    """A log is in order but for the streams that were closed late. Only those are held in memory."""
+    """Merges the logs' lines by the time at which their responses ended.
+
+    A log is in that order already, but for the streams that were closed late. Only those are held in memory.
+    """
     late = [line for log in logs for line, is_late in _lines(log) if is_late]
     timely = [(line for line, is_late in _lines(log) if not is_late) for log in logs]
     seen: set[str] = set()

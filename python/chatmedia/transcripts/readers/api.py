@@ -16,8 +16,8 @@ from .._log import Log, Record
 from .._wire_messages import add_message, camel_case, gemini_parts, is_message
 from . import _recorded
 from ._bodies import has_vendors_body, is_foreign, is_vendors_list
-from ._exchanges import Call, Exchange, Exchanges
 from ._responses import Response, document_response, parser_for, request_key
+from ._traces import Call, Trace, Traces
 from .plain import json_parts
 
 _MESSAGE_MEMBERS = {"role", "content", "parts", "type", "id", "name", "status", "model", "usage", "phase"}
@@ -43,49 +43,49 @@ def read(log: Log, records: Iterator[Record], format: str | None) -> Iterator[Co
     name, is_recorded = PurePath(log.name).name, _recorded.is_recorded(first.value)
     # Only a log that has an address can be read again, and has neighbours.
     is_joined = is_recorded and log.address
-    found = _recorded_exchanges(log) if is_joined else _exchanges(log, chain([first], records), name)
-    for exchange in found:
-        members = exchange.response.members if exchange.response else None
-        seen = format_of(exchange.request, exchange.history, members)
+    found = _recorded_traces(log) if is_joined else _traces(log, chain([first], records), name)
+    for trace in found:
+        members = trace.response.members if trace.response else None
+        seen = format_of(trace.request, trace.history, members)
         # A recorded log grows, and its conversations keep their ids.
-        id = name if len(found) == 1 and exchange.id.startswith(name) and not is_recorded else exchange.id
-        yield Conversation(log, id, format or seen, _entries(exchange))
+        id = name if len(found) == 1 and trace.id.startswith(name) and not is_recorded else trace.id
+        yield Conversation(log, id, format or seen, _entries(trace))
 
 
-def _exchanges(log: Log, records: Iterator[Record], name: str) -> list[Exchange]:
-    exchanges, single = Exchanges(), Exchange(name, log)
+def _traces(log: Log, records: Iterator[Record], name: str) -> list[Trace]:
+    traces, single = Traces(), Trace(name, log)
     for line, value in records:
         with log.skipping(line):
             if is_message(value) and (
-                not document_response(value) or (single.history and not exchanges.is_awaiting())
+                not document_response(value) or (single.history and not traces.is_awaiting())
             ):
                 single.history.append(value)
                 single.calls.append(Call(log, line, len(single.history)))
             elif isinstance(value, list) and any(map(is_message, value)):
-                exchanges.add({"messages": value}, log, line, name)
+                traces.add({"messages": value}, log, line, name)
             elif isinstance(value, list) and value and parser_for(value[0]) and "type" in value[0]:
-                exchanges.add({"events": value}, log, line, name)
+                traces.add({"events": value}, log, line, name)
             else:
                 for record in value if isinstance(value, list) else [value]:
                     with log.skipping(line):
                         if not _recorded.is_recorded(record) or _recorded.is_conversation(record):
-                            exchanges.add(record, log, line, name)
-    exchanges.end_stream()
-    return exchanges.all + ([single] if single.history else [])
+                            traces.add(record, log, line, name)
+    traces.end_stream()
+    return traces.all + ([single] if single.history else [])
 
 
-def _recorded_exchanges(log: Log) -> list[Exchange]:
+def _recorded_traces(log: Log) -> list[Trace]:
     """Returns the conversations that began in this log, wherever they went on."""
     key = f"recorded {log.address}"
     if key not in log.memo:
-        logs, exchanges = _recorded.logs_beside(log), Exchanges()
+        logs, traces = _recorded.logs_beside(log), Traces()
         for _, source, line, record in _recorded.in_order(logs):
             with source.skipping(line):
                 if _recorded.is_conversation(record):
-                    exchanges.add(record, source, line, PurePath(source.name).name)
-        begun: dict[Log, list[Exchange]] = {each: [] for each in (log, *logs)}
-        for exchange in exchanges.all:
-            begun[exchange.log].append(exchange)
+                    traces.add(record, source, line, PurePath(source.name).name)
+        begun: dict[Log, list[Trace]] = {each: [] for each in (log, *logs)}
+        for trace in traces.all:
+            begun[trace.log].append(trace)
         log.memo |= {f"recorded {each.address}": (log, each, found) for each, found in begun.items()}
     first, same, found = log.memo.pop(key)
     if first is not log:
@@ -94,10 +94,10 @@ def _recorded_exchanges(log: Log) -> list[Exchange]:
     return list(found)
 
 
-def _entries(exchange: Exchange) -> list[Entry]:
+def _entries(trace: Trace) -> list[Entry]:
     """Takes the messages from the latest request, and each one's time and cost from the call that brought it."""
-    messages, calls = exchange.remembered + exchange.history, exchange.calls
-    entries = _instructions(exchange.request, calls[0])
+    messages, calls = trace.remembered + trace.history, trace.calls
+    entries = _instructions(trace.request, calls[0])
     entries += _message_entries(messages[: calls[0].length], calls[0], entries)
     for call, following in zip(calls, [*calls[1:], None], strict=True):
         later = None
@@ -194,7 +194,7 @@ def _stamped(entries: list[Entry], call: Call, response: Response) -> list[Entry
 
 
 def _context_apart(entry: Entry) -> list[Entry]:
-    if entry.role != "user" or entry.label:
+    if not entry.is_prompt:
         return [entry]
     runs = groupby(
         entry.parts, lambda part: type(part) is TextPart and part.text.lstrip().startswith(_CONTEXT)

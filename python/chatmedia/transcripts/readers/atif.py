@@ -6,20 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ...errors import ChatMediaError
 from ...messages import Part, TextPart, ThinkingPart, ToolResultPart
-from .._blocks import content_parts
+from .._blocks import absent, content_parts
 from .._conversation import Conversation
 from .._entries import Entry, moment, usage_of
 from .._log import MALFORMED, Log, Record
-from .._related import beside, find, note_lookup, open_related
+from .._related import UNREADABLE, beside, find, note_lookup, open_related, path_of
 from .._sources import open_log
 from .._wire_messages import call_part
-from ._attachments import absent, in_file, inline, path_of
-from ._fields import first_text, listed, mark_opening_prompt, members, retire
+from ._attachments import in_file, inline
+from ._entry_edits import mark_opening_prompt, retire
+from ._fields import first_text, listed, members
 
 FORMATS = ("atif",)
-_UNREADABLE = (OSError, ChatMediaError, *MALFORMED)
 _HEAD_SIZE = 1 << 20
 
 
@@ -66,14 +65,14 @@ def read(log: Log, records: Iterator[Record], format: str | None) -> Iterator[Co
 
 
 def _id(trajectory: Any, parent: str | None, name: str) -> str:
-    """A sub-agent may share its parent's `session_id`."""
+    """Returns a trajectory's id. A sub-agent that shares its parent's `session_id` gets `PARENT/NAME`."""
     id = first_text(members(trajectory).get("trajectory_id"), members(trajectory).get("session_id"))
     return f"{parent}/{name}" if parent and (not id or f"{parent}/".startswith(f"{id}/")) else id or name
 
 
 def _opened(log: Log, address: str, seen: set[str | None], is_related: bool) -> tuple[Log, Any] | None:
     seen.add(address)
-    with suppress(*_UNREADABLE):
+    with suppress(*UNREADABLE, *MALFORMED):
         other = open_related(log, address) if is_related else open_log(address, log.get_store)
         for _, value in other.records():
             return (other, value) if recognises(value) else None
@@ -122,7 +121,7 @@ class _Folder:
                 return
             self._scanned.add(folder)
             for address in find(log, "*.json*", up):
-                with suppress(*_UNREADABLE):
+                with suppress(*UNREADABLE, *MALFORMED):
                     self._add(log, address)
             if folder == path_of(str(log.root)):
                 return

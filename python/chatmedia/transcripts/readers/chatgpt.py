@@ -7,13 +7,13 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from ...messages import Part, TextPart, ThinkingPart, ToolResultPart
-from .._blocks import as_json
+from .._blocks import absent, as_json
 from .._conversation import Conversation
 from .._entries import Entry, UncheckedMedia, moment
 from .._log import Log, Record
-from .._related import find
+from .._related import find, path_of
 from .._wire_messages import call_part
-from ._attachments import absent, in_file, path_of
+from ._attachments import in_file
 from ._fields import first_text, listed, members
 from ._trees import branches
 

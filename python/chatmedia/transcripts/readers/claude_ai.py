@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ...messages import Part, TextPart
-from .._blocks import block_parts, content_parts
+from .._blocks import absent, block_parts, content_parts
 from .._conversation import Conversation
 from .._entries import Entry, moment
 from .._log import Log, Record
 from .._wire_messages import call_part, result_part
-from ._attachments import absent
-from ._fields import first_text, listed, members, split_at_results
+from ._entry_edits import split_at_results
+from ._fields import first_text, listed, members
 from ._trees import branches
 
 FORMATS = ("claude-ai",)

@@ -10,9 +10,9 @@ from typing import Any
 from ..._common.cache import LruCache
 from .._conversation import Conversation
 from .._log import Log, Record
-from .._related import beside, find, open_other
+from .._related import UNREADABLE, beside, find, open_other, path_of
 from . import _claude_stream
-from ._agent_logs import UNREADABLE, is_or_lists, objects, path_of, warn_of_sub_agent
+from ._agent_logs import is_or_lists, objects, warn_of_sub_agent
 from ._claude_session import Session
 from ._fields import text_in
 

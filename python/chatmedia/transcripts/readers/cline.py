@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...errors import ChatMediaError
 from ...messages import Part, TextPart, ToolCallPart, ToolResultPart
 from .._blocks import block_parts, content_parts
 from .._conversation import Conversation
 from .._entries import Entry, UncheckedMedia, count, moment, usage_of
 from .._log import MALFORMED, Log, Record
-from .._related import beside, find
+from .._related import UNREADABLE, beside, find, path_of
 from .._sources import open_log
 from .._wire_messages import call_part
-from ._attachments import path_of, sidecar
-from ._fields import first_text, listed, mark_opening_prompt, members, retire
+from ._attachments import sidecar
+from ._entry_edits import mark_opening_prompt, retire
+from ._fields import first_text, listed, members
 
 FORMATS = ("cline",)
 _SUFFIX = ".messages.json"
@@ -52,7 +52,7 @@ def read(log: Log, records: Iterator[Record], format: str | None) -> Iterator[Co
 def _sub_agents(log: Log, parent: str) -> Iterator[Conversation]:
     for address in find(log, f"*{_SUFFIX}"):
         if address != log.address:
-            with suppress(OSError, ChatMediaError, *MALFORMED):
+            with suppress(*UNREADABLE, *MALFORMED):
                 other = open_log(address, log.get_store)
                 found = [_session(other, value, line) for line, value in other.records()]
                 yield from (each for each in found if each.parent == parent)

@@ -7,13 +7,14 @@ from pathlib import PurePath
 from typing import Any
 
 from ...messages import Part, TextPart, ThinkingPart, ToolResultPart, Usage
-from .._blocks import as_json
+from .._blocks import absent, as_json
 from .._conversation import Conversation
 from .._entries import Entry, UncheckedMedia, count, moment, usage_of
 from .._log import Log, Record
 from .._wire_messages import call_part
-from ._attachments import absent, inline
-from ._fields import first_text, listed, mark_opening_prompt, members, retire
+from ._attachments import inline
+from ._entry_edits import mark_opening_prompt, retire
+from ._fields import first_text, listed, members
 
 FORMATS = ("copilot-cli",)
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")

@@ -10,8 +10,8 @@ from ...messages import TextPart, Usage
 from .._conversation import Conversation
 from .._entries import Entry, count, moment, usage_of
 from .._log import Log, Record
-from .._related import beside, find, open_other, open_related
-from ._agent_logs import UNREADABLE, is_or_lists, objects, path_of, warn_of_sub_agent
+from .._related import UNREADABLE, beside, find, open_other, open_related, path_of
+from ._agent_logs import is_or_lists, objects, warn_of_sub_agent
 from ._fields import text_in
 from ._gemini_journal import Journal
 from ._gemini_messages import Messages
@@ -131,7 +131,7 @@ def _headless_entries(record: dict[str, Any], line: int) -> list[Entry]:
 
 
 def _project(log: Log, session: dict[str, Any]) -> str | None:
-    """The log has only a hash of the project's path, which stands in a file beside the folder of chats."""
+    """Returns the project's path from a file beside the folder of chats. The log has only its hash."""
     folders = path_of(log.address).parts[-2::-1][:3]
     with suppress(*UNREADABLE):
         for address in find(log, ".project_root", folders.index("chats") + 1) if "chats" in folders else ():

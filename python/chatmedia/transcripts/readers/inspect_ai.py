@@ -86,7 +86,7 @@ def _sample(log: Log, sample: dict[str, Any], line: int) -> Conversation:
 
 
 def _reply_key(message: dict[str, Any]) -> str:
-    """The messages of older logs have no ids."""
+    """Returns what identifies a reply: its id or, in older logs that have none, its content."""
     calls = [call.get("id") for call in message.get("tool_calls") or ()]
     return repr(message.get("id") or (message.get("content"), calls))
 

@@ -12,7 +12,8 @@ from .._entries import Entry, UncheckedMedia, count, moment, usage_of
 from .._log import Log, Record
 from .._wire_messages import call_part
 from ._attachments import inline
-from ._fields import first_text, listed, mark_opening_prompt, members, retire, split_at_results
+from ._entry_edits import mark_opening_prompt, retire, split_at_results
+from ._fields import first_text, listed, members
 
 FORMATS = ("opencode",)
 _SESSION_TABLES = ("session", "session_v2")
@@ -192,7 +193,7 @@ def _prompt(entry: Entry, parts: list[Record], log: Log) -> list[Entry]:
 
 
 def _reply(entry: Entry, message: dict[str, Any], parts: list[Record], log: Log) -> list[Entry]:
-    """Each step is a request. A message repeats the tokens of its last step only."""
+    """Returns a reply's entries. Each step is a request, and the message repeats only the last step's tokens."""
     entries: list[Entry] = []
     pending: list[Part] = []
     results: list[Part] = []

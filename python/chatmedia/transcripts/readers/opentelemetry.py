@@ -8,16 +8,15 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from ...errors import ChatMediaError
 from ...messages import Part, TextPart, ThinkingPart, ToolResultPart
-from .._blocks import as_json
+from .._blocks import absent, as_json
 from .._conversation import Conversation
 from .._entries import Detail, Entry
 from .._log import MALFORMED, Log, Record
-from .._related import find, note_lookup, open_related
+from .._related import UNREADABLE, find, note_lookup, open_related, path_of
 from .._sources import open_log
 from .._wire_messages import call_part, result_part
-from ._attachments import absent, inline, path_of
+from ._attachments import inline
 from ._fields import first_text, listed, members
 from ._lists import message_lists
 
@@ -80,7 +79,7 @@ def _joined(log: Log, address: str | None) -> list[Record]:
     """Reads another file's items into the log's conversation. If it is damaged, a line counts as skipped."""
     if not address:
         return []
-    with suppress(OSError, ValueError, ChatMediaError):
+    with suppress(*UNREADABLE):
         other = open_related(log, address)
         items = _flat(other.records())
         log.skipped |= other.skipped
@@ -106,7 +105,7 @@ class _Uploads:
         self._continued: set[bytes] = set()
         self._with_reasoning: dict[bytes, str] = {}
         for call, files in self.calls.items() if log.root else ():
-            with suppress(OSError, ChatMediaError, *MALFORMED):
+            with suppress(*UNREADABLE, *MALFORMED):
                 self._add(call, files, log)
 
     def _add(self, call: str, files: dict[str, str], log: Log) -> None:

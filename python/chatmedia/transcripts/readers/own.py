@@ -93,7 +93,7 @@ def read_snapshot(log: Log, snapshot: Snapshot) -> list[Conversation]:
 
 
 def _saved_usage(snapshot: Snapshot) -> Usage | None:
-    """A snapshot has only the sum of its requests."""
+    """Returns the sum of a snapshot's requests, which is all that it records."""
     usage = Usage(**{each.name: count(snapshot.usage.get(each.name)) for each in fields(Usage)})
     return None if usage == Usage() else usage
 

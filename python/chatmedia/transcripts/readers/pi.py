@@ -12,7 +12,8 @@ from .._entries import Entry, count, moment, usage_of
 from .._log import Log, Record
 from .._related import beside
 from .._wire_messages import call_part, result_part
-from ._fields import first_text, listed, members, retire
+from ._entry_edits import retire
+from ._fields import first_text, listed, members
 
 FORMATS = ("pi",)
 _SETTINGS = {"model_change", "thinking_level_change", "label", "custom", "session_info", "reset"}

@@ -10,6 +10,7 @@ from .._conversation import Conversation
 from .._entries import Detail, Entry, moment, usage_of
 from .._log import Log, Record
 from .._wire_messages import call_part, result_part
+from ._entry_edits import retire
 from ._lists import message_lists
 from ._responses import request_key
 
@@ -89,9 +90,7 @@ class _History:
         reply.request_id = request_key(message.get("provider_response_id"), reply.usage)
 
     def _compact(self, end: int) -> None:
-        for entry in self.entries[self._compacted : end]:
-            if entry.role != "system":
-                entry.state = "compacted"
+        retire(self.entries[self._compacted : end])
         self._compacted = max(self._compacted, end)
 
 

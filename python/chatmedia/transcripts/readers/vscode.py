@@ -7,13 +7,15 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...messages import Part, TextPart, ThinkingPart, ToolResultPart
+from .._blocks import absent
 from .._conversation import Conversation
 from .._entries import Entry, UncheckedMedia, count, moment, usage_of
 from .._log import Log, Record
-from .._related import beside, find
+from .._related import beside, find, path_of
 from .._wire_messages import call_part
-from ._attachments import absent, inline, path_of, sidecar
-from ._fields import first_text, listed, members, retire, split_at_results
+from ._attachments import inline, sidecar
+from ._entry_edits import retire, split_at_results
+from ._fields import first_text, listed, members
 
 FORMATS = ("vscode",)
 _STATE, _SET, _APPEND, _REMOVE = range(4)

@@ -32,7 +32,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Exchange:
+class Trace:
     """The latest request of a conversation, and all the calls that led to it."""
 
     id: str
@@ -50,17 +50,17 @@ class Exchange:
         return self.calls[-1].response if self.calls else None
 
 
-class Exchanges:
+class Traces:
     def __init__(self) -> None:
-        self.all: list[Exchange] = []
-        self._by_custom_id: dict[str, Exchange] = {}
-        self._by_response_id: dict[str, Exchange] = {}
+        self.all: list[Trace] = []
+        self._by_custom_id: dict[str, Trace] = {}
+        self._by_response_id: dict[str, Trace] = {}
         # A key stands for all the messages of a conversation's latest request. The inner dict is an ordered set.
-        self._by_key: dict[bytes, dict[Exchange, None]] = {}
-        self._by_reply: dict[bytes, list[Exchange]] = {}
+        self._by_key: dict[bytes, dict[Trace, None]] = {}
+        self._by_reply: dict[bytes, list[Trace]] = {}
         self._digests: dict[bytes, bytes] = {}
-        self._latest: Exchange | None = None
-        self._stream: tuple[Stream, Exchange, Call] | None = None
+        self._latest: Trace | None = None
+        self._stream: tuple[Stream, Trace, Call] | None = None
 
     def add(self, record: dict[str, Any], log: Log, line: int, name: str) -> None:
         """Raises one of `MALFORMED` for a record that is unknown, or whose response is."""
@@ -73,21 +73,21 @@ class Exchanges:
             raise ValueError("it is neither a request nor a response")
         self.end_stream()
         if custom_id is not None:
-            exchange = self._by_custom_id.get(custom_id) or self._new(str(custom_id), log)
-            self._by_custom_id[custom_id] = exchange
+            trace = self._by_custom_id.get(custom_id) or self._new(str(custom_id), log)
+            self._by_custom_id[custom_id] = trace
             if request is not None:
-                exchange.request, exchange.history = request, history_of(request)
+                trace.request, trace.history = request, history_of(request)
             # A batch's results may come before its requests.
-            exchange.calls = exchange.calls or [call]
-            call = exchange.calls[0]
-            call.length, call.model = len(exchange.history), exchange.request.get("model")
+            trace.calls = trace.calls or [call]
+            call = trace.calls[0]
+            call.length, call.model = len(trace.history), trace.request.get("model")
         elif request is None:
-            exchange, call = self._awaiting(call, name)
+            trace, call = self._awaiting(call, name)
         else:
-            exchange = self._add_request(request, call, name)
-        self._latest = exchange
+            trace = self._add_request(request, call, name)
+        self._latest = trace
         if response is not None:
-            self._answer(exchange, call, response)
+            self._answer(trace, call, response)
         elif record.get("response"):
             raise ValueError("its response is of no known form")
 
@@ -97,9 +97,9 @@ class Exchanges:
     def end_stream(self) -> None:
         """Ends the stream whose events have lines of their own."""
         if self._stream:
-            (stream, exchange, call), self._stream = self._stream, None
+            (stream, trace, call), self._stream = self._stream, None
             with call.log.skipping(call.line):
-                self._answer(exchange, call, stream.response())
+                self._answer(trace, call, stream.response())
 
     def _add_event(self, record: dict[str, Any], call: Call, name: str) -> bool:
         event = event_in(record) or (record if self._stream and record.get("type") == "error" else None)
@@ -111,47 +111,47 @@ class Exchanges:
         self._stream[0].add(event)
         return True
 
-    def _awaiting(self, call: Call, name: str) -> tuple[Exchange, Call]:
+    def _awaiting(self, call: Call, name: str) -> tuple[Trace, Call]:
         """Returns the request of a response that has a line of its own."""
         if not (self._latest and self.is_awaiting()):
             self._latest = self._new(f"{name}#{call.line}", call.log)
             self._latest.calls.append(call)
         return self._latest, self._latest.calls[-1]
 
-    def _answer(self, exchange: Exchange, call: Call, response: Response) -> None:
+    def _answer(self, trace: Trace, call: Call, response: Response) -> None:
         call.response = response
-        if exchange.key and response.messages:
-            key = _hash(exchange.key + self._digest(response.messages[0], call.log))
-            self._by_reply.setdefault(key, []).append(exchange)
+        if trace.key and response.messages:
+            key = _hash(trace.key + self._digest(response.messages[0], call.log))
+            self._by_reply.setdefault(key, []).append(trace)
         if response.id:
-            self._by_response_id[response.id] = exchange
+            self._by_response_id[response.id] = trace
 
-    def _new(self, id: str, log: Log) -> Exchange:
-        self.all.append(Exchange(id, log))
+    def _new(self, id: str, log: Log) -> Trace:
+        self.all.append(Trace(id, log))
         return self.all[-1]
 
-    def _add_request(self, request: dict[str, Any], call: Call, name: str) -> Exchange:
+    def _add_request(self, request: dict[str, Any], call: Call, name: str) -> Trace:
         history, previous_id = history_of(request), request.get("previous_response_id")
         digests = [self._digest(message, call.log) for message in history]
         keys = [repr(previous_id).encode()]
         for digest in digests:
             keys.append(_hash(keys[-1] + digest))
-        exchange = self._by_response_id.get(previous_id or "")
-        if exchange and exchange.response and exchange.response.id == previous_id:
-            exchange.remembered += [*exchange.history, *exchange.response.messages]
+        trace = self._by_response_id.get(previous_id or "")
+        if trace and trace.response and trace.response.id == previous_id:
+            trace.remembered += [*trace.history, *trace.response.messages]
         else:
-            exchange = self._continued(request, keys) or self._new(f"{name}#{call.line}", call.log)
-        if (filed := self._by_key.get(exchange.key)) is not None:
-            filed.pop(exchange, None)
+            trace = self._continued(request, keys) or self._new(f"{name}#{call.line}", call.log)
+        if (filed := self._by_key.get(trace.key)) is not None:
+            filed.pop(trace, None)
             if not filed:
-                del self._by_key[exchange.key]
-        exchange.request, exchange.history, exchange.key = request, history, keys[-1]
-        self._by_key.setdefault(exchange.key, {})[exchange] = None
-        call.length, call.model = len(exchange.remembered) + len(history), request.get("model")
-        exchange.calls.append(call)
-        return exchange
+                del self._by_key[trace.key]
+        trace.request, trace.history, trace.key = request, history, keys[-1]
+        self._by_key.setdefault(trace.key, {})[trace] = None
+        call.length, call.model = len(trace.remembered) + len(history), request.get("model")
+        trace.calls.append(call)
+        return trace
 
-    def _continued(self, request: dict[str, Any], keys: list[bytes]) -> Exchange | None:
+    def _continued(self, request: dict[str, Any], keys: list[bytes]) -> Trace | None:
         # Only a retry repeats a request within one conversation.
         for each, _ in zip(reversed(self._by_key.get(keys[-1], {})), range(_RETRY_REACH), strict=False):
             if (each.response is None or each.response.error) and _settings(each.request) == _settings(
