@@ -24,7 +24,9 @@ from support.viewer import attached
 
 def index_of(catalog):
     """Returns all that the index holds, decrypted."""
-    return catalog._database.run(lambda db: repr(db.execute("SELECT * FROM terms_data").fetchall()), lambda _: None)
+    return catalog._database.run(
+        lambda db: repr(db.execute("SELECT * FROM terms_data").fetchall()), lambda _: None
+    )
 
 
 def test_it_follows_a_store_through_every_change(place, logs, log, monkeypatch):

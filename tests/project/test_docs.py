@@ -22,7 +22,7 @@ from random import Random
 
 import pytest
 
-from support import png
+from support import png, stuck_logs
 from support.fake_provider import Answer
 from support.homes import age, own_home
 from support.instances import instance
@@ -59,6 +59,7 @@ def folder(tmp_path):
         "large.png": png(side=100),
         "report.pdf": made("pdf"),
         "log.jsonl": json.dumps({"type": "image", "source": image}).encode() + b"\n",
+        "stuck.jsonl": bytes(stuck_logs.Session().user(stuck_logs.image(png()[:1500]))),
         "photos/first.jpg": made("jpeg"),
         "photos/second.png": png(),
     }

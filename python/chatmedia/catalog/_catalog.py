@@ -40,6 +40,7 @@ class Catalog:
     """An index of conversations and events, in the user's cache folder. Threads and processes can share it.
 
     Each query first reads the logs that are new or have changed. A log that cannot be read gives a warning.
+    An index that has not been used for a month is removed. Every query takes the keywords of `Filters`.
 
     Args:
         sources: A store, for its archive and its saved conversations. Or files, folders and "archive:NAME".
@@ -64,7 +65,10 @@ class Catalog:
     def conversations(
         self, *, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[ConversationInfo]:
-        """Lists the conversations that are not empty, the latest first, each followed by its sub-agents and forks."""
+        """Lists the conversations, the latest first, each followed by its sub-agents and forks.
+
+        One that several files hold is listed once, and a log with neither a prompt nor a reply is left out.
+        """
         from ._listing import listing
 
         return self._query(lambda connection, where: listing(connection, where, limit), filters)
@@ -75,6 +79,8 @@ class Catalog:
         """Returns the latest events that have all the words, in any order and letter case.
 
         Words in double quotes, and those that punctuation joins, must follow each other. A `*` ends a word's start.
+        Parts of names match too, as `HTTPRequest` does in `parseHTTPRequest`. The text is searched without JSON's
+        escapes, long base64, and the numbers that tools put before lines. A message that forks have copied is one hit.
 
         Raises:
             ValueError: There is no word to search for, or `kind` is not a kind of event.
@@ -121,7 +127,14 @@ class Catalog:
         """Writes whole conversations as `conversations.parquet`, `events.parquet` and `media.parquet`.
 
         It needs the extra `data`. Each request is counted once, and each media file is written once. Keys and
-        passwords are masked, unless `redact` is turned off.
+        passwords are masked, unless `redact` is turned off. The columns are:
+
+        - conversations: source, id, format, title, project, parent, started, updated, models, events, and the fields
+          of `Usage`.
+        - events: source, conversation, event, kind, state, time, model, tool, failed, text, media (a list of hashes),
+          and the fields of `Usage`.
+        - media: sha256, mime_type, size, width, height, and the bytes, which are in image for PNG, JPEG, GIF and WebP,
+          and otherwise in data. Hugging Face's `datasets.load_dataset(folder, "media")` decodes the pictures.
         """
         from ._parquet import ParquetPart
 
@@ -148,6 +161,10 @@ class Catalog:
         **filters: Unpack[Filters],
     ) -> ExportReport:
         """Writes `<vendor>.jsonl` for fine-tuning, with a line for each conversation.
+
+        A line has the instructions and what the model would be sent next, up to the last reply. The report names in
+        `left_out` the conversations without a reply or with media that the format has no place for, and in `failures`
+        those whose media the store has lost.
 
         Args:
             vendor: "anthropic", "openai-chat", "openai-responses" or "gemini".

@@ -28,7 +28,7 @@ class Filters(TypedDict, total=False):
     until: Moment | None
     """The same. A day is included."""
     project: StrPath | None
-    """A project's path, the name of a folder in it, or a folder above it."""
+    """A project's path, the name of a folder in it, or a folder above it. "." is the current folder."""
     format: str | None
     """Such as "claude-code". JSON of no known format is left out, unless this is "json"."""
     model: str | None

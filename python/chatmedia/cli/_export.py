@@ -70,7 +70,8 @@ def extract(
 ) -> None:
     """Write the media of conversations or of any file as files, with a table of where each stood.
 
-    SOURCE is a conversation's id, a file, or a name in the archive. Without it, the filters choose the conversations.
+    SOURCE is a conversation's id, a file, a name in the archive, or - for a pipe. Without it, the filters choose
+    the conversations. The exit code is 1 if the store lacks a file.
     """
     from .. import transcripts
 

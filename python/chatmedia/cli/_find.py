@@ -94,6 +94,7 @@ def search(words: tuple[str, ...], kind: str | None, limit: int, selection: Sele
     """Find the latest events that have all the WORDS, in any order and letter case.
 
     A phrase stands in double quotes, which the shell must pass on: '"connection refused"'. A * ends the start of a word.
+    The exit code is 0 even if nothing matches.
     """
     with selection.catalog() as catalog:
         hits = catalog.search(" ".join(words), kind=kind, limit=limit, **selection.filters)

@@ -48,7 +48,9 @@ def mend(
 ) -> None:
     """Find the attachments in a log that a model would refuse, and write a copy that can be resumed.
 
-    FILE is a log of Claude Code or Codex, or a list of messages. It is never changed.
+    FILE is a log of Claude Code or Codex, or a list of messages. It is never changed. It may also be a name in the
+    archive, or - for a pipe. The exit code is 1 if a fault is found and no copy is written, or if another file of
+    the thread has one.
     """
     from shutil import SameFileError
 

@@ -30,7 +30,8 @@ def show(
 ) -> None:
     """Print a saved conversation, or another tool's log: a file, a folder, or a name in the archive.
 
-    For a place that `search` has printed, it shows the messages around that.
+    SOURCE is tried as an id, a file and a name in the archive, in that order. ./NAME is always a file, archive:NAME
+    is always in the archive, and - is a pipe. For a place that `search` has printed, it shows the messages around that.
     """
     from ..snapshots import Snapshot
     from ..transcripts import as_dict, as_text, read_any

@@ -29,7 +29,7 @@ def view(
 ) -> None:
     """Read the store, or these logs and folders, in a browser.
 
-    A place that `search` has printed is opened there.
+    A SOURCE is what `show` takes, or a folder of the archive. A place that `search` has printed is opened there.
     """
     from ..store import is_store
     from ..viewer import serve

@@ -32,14 +32,23 @@ _Opener = Callable[..., FileStore | ObjectStore]
 
 
 class ArchiveFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """Each transcript is a file. A folder exists as long as a name lies in it, or for the object that made it.
+    """The archive as a file system, in which each transcript is a file. fsspec finds it without an import.
+
+    - A folder exists as long as a name lies in it. An empty one from `mkdir` exists only for this object, which is
+      enough for DuckDB's `PARTITION_BY`. A file's `info` has `size`, `lines`, `mtime` and `revision`.
+    - `ls`, `find`, `walk` and `glob` each list the archive, and so does `exists` for a name that is no file.
+    - A range reads only what it needs. `tail`, `read_block` and `blockcache::` work too.
+    - It writes with the modes "w", "x" and "a", and with `put`, `cp`, `mv` and `rm`, but has no transactions. With "w"
+      and "x", a `with` block that raises stores nothing.
+    - It can be pickled, and then opens the same store in another process.
 
     Args:
         store: A store, its folder or its s3:// address. By default it is the command's, with the key that
             $CHATMEDIA_KEY_FILE names. The first write makes a store that does not exist.
         key: The key for a folder or an address. A pickled file system holds it.
         pointers: Whether to read each media file as its pointer, which `store.get` takes. Such a file system
-            cannot write, and its listings have None for a file's size.
+            cannot write, and its listings have None for a file's size. A seek reads the text before its place, and
+            `info` all of it. Media under about 16 KiB keeps its base64, which `store.get` takes too.
     """
 
     protocol = "chatmedia"

@@ -56,7 +56,11 @@ class Conversation:
 
     @property
     def usage(self) -> Usage:
-        """What its own requests spent, undone and compacted ones included. It is all zero if the log does not say."""
+        """What its own requests spent, undone and compacted ones included. It is all zero if the log does not say.
+
+        Input includes the cache, and output the reasoning. Inherited history counts in the parent. This is a lower
+        bound: agents do not log all requests, such as those for titles, and Copilot CLI logs its input only at exit.
+        """
         return sum(
             (each.usage for each in self._all_entries if each.usage and not each.is_inherited), Usage()
         )
@@ -70,7 +74,14 @@ class Conversation:
 
     @cached_property
     def messages(self) -> tuple[Message, ...]:
-        """What the model would be sent next, in a form that every provider takes."""
+        """What the model would be sent next, in a form that every provider takes.
+
+        After a compaction it begins with the summary. Each tool call has its result in the next message: a call without
+        one gets an error result, a result without a call becomes the user's text, and an id that is missing or used
+        twice is replaced. Media that fails the gate or is only linked becomes a note, and no link is fetched. What the
+        model drew or spoke is in its own message, with Gemini's bare samples as WAV. Thinking loses its signature,
+        which is valid only where it was made, and is therefore never sent.
+        """
         return self._messages("current")
 
     @cached_property

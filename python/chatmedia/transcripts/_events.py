@@ -25,6 +25,7 @@ class Event:
     """A "prompt" is what a person typed. Other text in the user's role, and the instructions, are "context"."""
     state: State
     time: datetime | None
+    """It is in UTC."""
     model: str | None
     line: int | None
     """The line of the log at which its record begins. An inherited event counts in the log that it came from."""

@@ -12,6 +12,9 @@ from ..providers._wire import InlineMedia
 def export(messages: Iterable[Message], format: str) -> list[dict[str, Any]]:
     """Returns a list for a vendor's SDK, with the media as base64. Thinking and its signatures are left out.
 
+    The list is for `messages`, `input` or `contents`, so give the instructions to the SDK yourself. Where a format
+    takes no media from the assistant, generated media follows in a message of the user.
+
     Args:
         format: "anthropic", "openai-chat", "openai-responses" or "gemini".
 

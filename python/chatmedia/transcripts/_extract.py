@@ -54,11 +54,16 @@ def extract(
 ) -> ExtractReport:
     """Writes the media of a conversation or of any file as files, with `index.csv`, a table of where each stood.
 
+    Each distinct file is written once, and only you can read it. Its name is a number, the start of its SHA-256 and
+    the extension of its checked type, so no part of it comes from the log. The media of sub-agents and of a Codex
+    thread's other files is written too. The table has a row for each `Occurrence`, but none for a tool's own copy of
+    an attachment. In it, control characters are escaped, and `'` precedes what a spreadsheet would take for a formula.
+
     Args:
         source: A path, a binary file, a `Snapshot` or "archive:NAME". It need not be a transcript.
         folder: It is made if it does not exist. Nothing is written outside it.
         store: The store of a packed, archived or saved source, or a function that opens it when it is needed.
-        overwrite: Whether to replace files that exist.
+        overwrite: Whether to replace files that exist. A link is replaced, and not the file that it leads to.
         progress: Gets the bytes of media that have been written, and 0, since their total is not known before the end.
 
     Raises:

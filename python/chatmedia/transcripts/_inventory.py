@@ -38,17 +38,22 @@ class Occurrence:
 
     file: str | None = None
     line: int | None = None
+    """It is None if the source is no text, or if the media is in another file than the source."""
     conversation: str | None = None
     message: int | None = None
+    """It counts from 1, and is None if the format is not known."""
     role: str | None = None
     status: str | None = None
+    """The state of its message: "current", "compacted", "rewound" or "cleared"."""
     name: str | None = None
+    """The name that the log gives it."""
     mime_type: str | None = None
     size: int | None = None
     width: int | None = None
     height: int | None = None
     sha256: str | None = None
     error: str | None = None
+    """Why it fails the gate, or cannot be read from the store."""
 
 
 @dataclass(slots=True)

@@ -50,6 +50,15 @@ def read(
 ) -> Iterator[Conversation]:
     """Yields the conversations of a log. What is damaged or unknown in it is skipped, and counted.
 
+    A session, thread, task, chat, sample or item of a batch is one conversation, and so is each sub-agent. In a log
+    of requests, one record holds a request and its response under usual names such as `request`, `body`, `params` and
+    `response`, or each has a line. A streamed response is put together. A list of only text looks the same for
+    Anthropic and OpenAI, and is called "openai-chat".
+
+    A folder yields each conversation once, skips the archive's numbered copies, and warns of files that are no logs.
+    A Codex thread's other files are found by name in `sessions` and `archived_sessions`, and an event says if one is
+    missing. No path that a log states is opened outside that log's folder, and nothing outside a folder that is given.
+
     Args:
         source: A path, a binary file, a `Snapshot`, a list of messages as dicts, "archive:NAME", or a folder on
             disk or in the archive. A file may be packed, and compressed with gzip or zstd. It may also be

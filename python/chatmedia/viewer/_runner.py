@@ -37,6 +37,11 @@ def serve(
 ) -> None:
     """Serves the viewer on loopback until Ctrl-C. It needs the extra `serve`.
 
+    It answers only as localhost, at an address whose random token is new for each run. It serves only media that
+    passes the gate, and tells the browser to cache nothing. In a folder it lists agents' databases and exports, and
+    the files that have .json, .jsonl, .ndjson or .eval among their suffixes. A page shows the first 20,000 characters
+    of a text and 5,000 of a folded part, with a link to the whole.
+
     Args:
         sources: Logs, folders of logs, `archive:NAME` and saved conversations. With none, the whole store is shown.
         store: The store, or a function that opens it when it is needed.

@@ -40,6 +40,23 @@ def mend(
 ) -> MendReport:
     """Finds the attachments of a log that a model would refuse, and writes a copy that can be resumed.
 
+    Each sub-agent, and each request of a log of requests, counts by itself. Files of types that the gate does not
+    know, such as CSV, count only by their size. A request that is too large is brought down to 90% of the cap. Its
+    newest attachment stays whole if it takes at most half of that, and other new ones do while the older images keep
+    400 kB of base64 each. Below about 60 kB each, the oldest get a note instead. The output of a computer call has
+    to be an image, so it gets one white pixel in place of a note.
+
+    The copy is UTF-8 with its media inline, and a sound log is copied unchanged. The tool's own copies of a mended
+    attachment are mended too, as is a faulty file in a rewound or compacted message. In a paginated Codex rollout,
+    spaces keep each line at its length, since other files hold byte offsets into it. No signature is edited. Thinking
+    after the first mended block is removed only if the profile has `binds_thinking`.
+
+    The other files of a Codex thread are counted first, and only the given file changes. To lose older attachments
+    instead, mend the earlier file, for a fork's parent with a lower cap in `profile`. The report's `obstacles` name
+    any file that needs mending too, and a warning says if one was not found.
+
+    Memory grows by a few kilobytes for each record. A single JSON document is held whole, without its media.
+
     Args:
         source: A path, a binary file or "archive:NAME", with a log of Claude Code or Codex or a list of messages.
             It is never changed.

@@ -19,6 +19,7 @@ class Finding:
     name: str | None
     mime_type: str | None
     fault: Fault
+    """Such as "damaged", which includes pixels that cannot be decoded, or "orphaned" for a result without its call."""
     cause: str
     remedy: Remedy
     copies: tuple[int, ...]
