@@ -16,7 +16,8 @@ from .._common.progress import ProgressFunction
 from .._common.spreadsheets import as_plain_text
 from .._common.targets import check_folder_target, exists_error, staging_in
 from .._common.text import one_line
-from ._arguments import StoreArgument, path_of, store_getter
+from .._common.warning import warn
+from ._arguments import StoreArgument, path_on_disk, store_getter
 from ._conversation import Conversation
 from ._inventory import Inventory, Occurrence
 from ._sources import open_log
@@ -53,11 +54,16 @@ def extract(
 ) -> ExtractReport:
     """Writes the media of a conversation or of any file as files, with `index.csv`, a table of where each stood.
 
+    Each distinct file is written once, and only you can read it. Its name is a number, the start of its SHA-256 and
+    the extension of its checked type, so no part of it comes from the log. The media of sub-agents and of a Codex
+    thread's other files is written too. The table has a row for each `Occurrence`, but none for a tool's own copy of
+    an attachment. In it, control characters are escaped, and `'` precedes what a spreadsheet would take for a formula.
+
     Args:
         source: A path, a binary file, a `Snapshot` or "archive:NAME". It need not be a transcript.
         folder: It is made if it does not exist. Nothing is written outside it.
         store: The store of a packed, archived or saved source, or a function that opens it when it is needed.
-        overwrite: Whether to replace files that exist.
+        overwrite: Whether to replace files that exist. A link is replaced, and not the file that it leads to.
         progress: Gets the bytes of media that have been written, and 0, since their total is not known before the end.
 
     Raises:
@@ -65,7 +71,7 @@ def extract(
     """
     from ..snapshots import Snapshot
 
-    folder, path, get_store = Path(folder), path_of(source), store_getter(store)
+    folder, path, get_store = Path(folder), path_on_disk(source), store_getter(store)
     if not isinstance(source, Snapshot):
         check_path_or_file(source, "source", "read")
     if path:
@@ -95,6 +101,8 @@ def extract_from_all(
     report = _extract(
         lambda inventory: inventory.add_conversations(conversations), folder, None, overwrite, None
     )
+    for message in failures.messages:
+        warn(f"this was not extracted: {message}")
     return replace(report, ok=report.ok and not failures.messages)
 
 

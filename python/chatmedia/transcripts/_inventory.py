@@ -38,17 +38,22 @@ class Occurrence:
 
     file: str | None = None
     line: int | None = None
+    """It is None if the source is no text, or if the media is in another file than the source."""
     conversation: str | None = None
     message: int | None = None
+    """It counts from 1, and is None if the format is not known."""
     role: str | None = None
     status: str | None = None
+    """The state of its message: "current", "compacted", "rewound" or "cleared"."""
     name: str | None = None
+    """The name that the log gives it."""
     mime_type: str | None = None
     size: int | None = None
     width: int | None = None
     height: int | None = None
     sha256: str | None = None
     error: str | None = None
+    """Why it fails the gate, or cannot be read from the store."""
 
 
 @dataclass(slots=True)
@@ -57,7 +62,7 @@ class _OccurrenceInSource(Occurrence):
 
 
 class Inventory:
-    """Writes the files to `folder`, which must be empty.
+    """Lists a source's media, and writes the files to `folder`, which must be empty.
 
     A format's reader knows the message that an attachment belongs to. A scan of the bytes knows its exact line,
     and finds what is in no message, or in a file of no known format.
@@ -120,7 +125,7 @@ class Inventory:
         self.rows += [row for row in rows if (row.sha256, row.error) not in known]
 
     def _in_messages(self, found: Iterable[Conversation], log: Log | None = None) -> Iterator[Occurrence]:
-        """What stands in another file than `log`, as inherited history or a sub-agent may, gets no line."""
+        """Yields a row for each attachment. One in another file than `log`, as a sub-agent's may be, gets no line."""
         for conversation in found:
             for number, entry in enumerate(conversation._entries, 1):
                 is_elsewhere = isinstance(entry, OtherFileEntry) or log not in (None, conversation._log)

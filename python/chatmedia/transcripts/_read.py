@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _core
 from .._common.arguments import Readable, StrPath
+from .._common.chunks import as_file
 from .._common.units import counted
 from .._common.warning import warn
 from ..errors import StoreError
 from ..messages import Usage
-from ._arguments import ARCHIVE, StoreGetter, no_store
+from ._arguments import ARCHIVE, StoreArgument, StoreGetter, no_store, store_getter
 from ._conversation import Conversation
 from ._databases import SIGNATURE, database_logs
 from ._folder import folder_address, logs_in, may_be_sidecar
 from ._log import MALFORMED, Log, Record
-from ._sources import _Blocks, folder_memo, open_log
+from ._sources import folder_memo, open_log, open_original
 from .readers import RECOGNISED, api, inspect_ai, own, plain
-from .readers._exports import Export, original
+from .readers._exports import Export
 
 if TYPE_CHECKING:
     from ..snapshots import Snapshot
@@ -36,7 +35,7 @@ LogInput: TypeAlias = "StrPath | Readable | Snapshot | Sequence[dict[str, Any]]"
 
 _READERS = {format: reader for reader in (*RECOGNISED, plain) for format in reader.FORMATS}
 # A log may begin with this much bookkeeping.
-_RECORDS_TO_RECOGNISE = 500
+RECORDS_TO_RECOGNISE = 500
 
 # SQLite allocates little more than this at once.
 _MAX_DATABASE_IN_MEMORY = 2_000_000_000
@@ -50,6 +49,15 @@ def read(
     source: LogInput, *, store: FileStore | ObjectStore | None = None, format: str | None = None
 ) -> Iterator[Conversation]:
     """Yields the conversations of a log. What is damaged or unknown in it is skipped, and counted.
+
+    A session, thread, task, chat, sample or item of a batch is one conversation, and so is each sub-agent. In a log
+    of requests, one record holds a request and its response under usual names such as `request`, `body`, `params` and
+    `response`, or each has a line. A streamed response is put together. A list of only text looks the same for
+    Anthropic and OpenAI, and is called "openai-chat".
+
+    A folder yields each conversation once, skips the archive's numbered copies, and warns of files that are no logs.
+    A Codex thread's other files are found by name in `sessions` and `archived_sessions`, and an event says if one is
+    missing. No path that a log states is opened outside that log's folder, and nothing outside a folder that is given.
 
     Args:
         source: A path, a binary file, a `Snapshot`, a list of messages as dicts, "archive:NAME", or a folder on
@@ -76,15 +84,39 @@ def read(
             warn("the log's media is in a store, so notes stand in its place; give store=")
         return store or no_store()
 
-    if isinstance(source, str) and source.startswith("archive:") and store is None:
+    if isinstance(source, str) and source.startswith(ARCHIVE) and store is None:
         raise StoreError(f"{source} is in a store; give store=")
     return conversations(source, get_store, format)
+
+
+def read_any(
+    source: StrPath | Readable | Snapshot, *, store: StoreArgument = None, id: str | None = None
+) -> Iterator[Conversation]:
+    """Yields conversations as `read` does, but takes JSON of no known format as "json", and warns of skipped lines.
+
+    Args:
+        store: The store of a packed or archived log, or a function that opens it when it is needed.
+        id: Yields only the conversation with this id.
+
+    Raises:
+        ValueError: No conversation has the id.
+    """
+    ids, last = [], None
+    for last in conversations(source, store_getter(store), or_plain=True):
+        ids.append(last.id)
+        if id in (None, last.id):
+            yield last
+    if id is not None and id not in ids:
+        raise ValueError(f"there is no conversation {id!r} in it, only {', '.join(ids[:10]) or 'none'}")
+    if last and last.skipped:
+        lines = ", ".join(map(str, sorted(last._log.skipped)[:5]))
+        warn(f"{counted(last.skipped, 'line')} skipped as damaged or unknown, such as {lines}")
 
 
 def conversations(
     source: LogInput, get_store: StoreGetter, format: str | None = None, *, or_plain: bool = False
 ) -> Iterator[Conversation]:
-    """With `or_plain`, JSON of no known format is read as "json"."""
+    """Yields the conversations of any source. With `or_plain`, JSON of no known format is read as "json"."""
     if folder := folder_address(source, get_store):
         return _read_folder(folder, get_store, format)
     if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
@@ -106,13 +138,15 @@ def read_log(log: Log, format: str | None = None, *, or_plain: bool = False) -> 
         return _read_zip(log)
     if is_database(log):
         return _read_database(log, format)
-    head = islice(log.records(), _RECORDS_TO_RECOGNISE)
+    head = islice(log.records(), RECORDS_TO_RECOGNISE)
     first = list(islice(head, 1))
     if not first and not log.skipped:
         return iter(())
     if first and own.is_snapshot(first[0].value):
         return _read_snapshot(log, own.snapshot_in(first[0].value, log), format, or_plain)
-    reader = _reader_for(log, (record for records in (first, head) for record in records), format, or_plain)
+    reader = recognised_reader(
+        log, (record for records in (first, head) for record in records), format, or_plain
+    )
     # Only the requests of a log are compared with each other.
     return reader.read(log, log.records(compare_payloads=reader is api), format)  # type: ignore[no-any-return]
 
@@ -129,30 +163,31 @@ def _read_zip(log: Log) -> Iterator[Conversation]:
     return iter(()) if is_other else inspect_ai.read_zip(log)
 
 
-def _database_source(log: Log, stack: ExitStack) -> Path | bytearray:
-    """Returns a plain file or the content, since SQLite reads nothing else."""
+def _database_source(log: Log) -> Path | bytearray:
+    """Returns the path of a database that is a plain file, and the content of any other.
+
+    SQLite cannot read our encrypted temporary files, and a plain copy would show what a pipe or a store holds.
+    """
     assert log.file
-    is_archived = (log.address or "").startswith(ARCHIVE)
-    if log.address and not is_archived and not log.file.compression:
+    if log.address and not log.address.startswith(ARCHIVE) and not log.file.compression:
         return Path(log.address)
-    with original(log) as content:
-        # What an encrypted store holds must not reach the disk in the clear.
-        if is_archived and log.get_store()._state["key"]:
-            if (size := content.seek(0, io.SEEK_END)) > _MAX_DATABASE_IN_MEMORY:
-                raise ValueError(f"{log.name} is too large to read in memory; restore it, and read the file")
-            content.seek(0)
-            return bytearray(content.read(size))
-        path = Path(stack.enter_context(TemporaryDirectory(prefix="chatmedia-"))) / "database"
-        with path.open("wb") as copy:
-            shutil.copyfileobj(content, copy)
-        return path
+    with open_original(log) as content:
+        if content.seek(0, io.SEEK_END) > _MAX_DATABASE_IN_MEMORY:
+            raise ValueError(
+                f"{log.name} is too large to read in memory; write it to a plain file, and read that"
+            )
+        content.seek(0)
+        database = bytearray()
+        while chunk := content.read(1 << 20):
+            database += chunk
+        return database
 
 
 def _read_database(log: Log, format: str | None) -> Iterator[Conversation]:
-    with ExitStack() as stack:
+    with closing(database_logs(_database_source(log), log.name)) as sessions:
         counted_requests: dict[str, Usage] = {}
-        for each in stack.enter_context(closing(database_logs(_database_source(log, stack), log.name))):
-            file = _core.LogFile(_Blocks(each.lines()), None)
+        for each in sessions:
+            file = _core.LogFile(as_file(each.lines()), None)
             rows = Log(f"{log.name}/{each.id}", file, log.get_store, is_packed=False)
             try:
                 found = read_log(rows, format)
@@ -207,7 +242,7 @@ def _read_value(log: Log, value: Any, format: str | None, or_plain: bool) -> Ite
     records = [Record(1, list(value) if isinstance(value, tuple) else value)]
     if value in ([], ()):
         return iter(())
-    return _reader_for(log, iter(records), format, or_plain).read(log, iter(records), format)  # type: ignore[no-any-return]
+    return recognised_reader(log, iter(records), format, or_plain).read(log, iter(records), format)  # type: ignore[no-any-return]
 
 
 def _read_snapshot(
@@ -221,7 +256,8 @@ def _read_snapshot(
     return iter(found)
 
 
-def _reader_for(log: Log, records: Iterator[Record], format: str | None, or_plain: bool) -> Any:
+def recognised_reader(log: Log, records: Iterator[Record], format: str | None, or_plain: bool) -> Any:
+    """Returns the reader for `format`, or else the first that recognises one of the records."""
     if format:
         return _READERS[format]
     has_json = False

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Literal
 
 from ... import _core
+from ..._common.chunks import as_file
 from ..._common.failures import FailureLog
 from ...errors import StoreError
 from ...store.archive._listing import SharedReader
 from ...store.archive._names import to_core
 from ...store.archive._reports import AddedFile
 from ...store.archive._sources import FoundFile
-from ._contents import as_file, compare, open_content
+from ._contents import compare, open_content
 
 _BLOCK = 1 << 20
 
@@ -48,4 +49,5 @@ def _preview(archive: _core.Archive, readers: SharedReader, file: FoundFile) -> 
         status = "grown" if file.path.stat().st_mtime_ns > header["modified"] else "unchanged"
     stored = header["size"] if header and status == "grown" else 0
     bytes_in = 0 if status == "unchanged" else max(size - stored, 0)
-    return AddedFile(str(file.path), name, status, size, line_feeds + has_open_line, bytes_in)
+    lines = line_feeds + 1 if has_open_line else line_feeds
+    return AddedFile(str(file.path), name, status, size, lines, bytes_in)

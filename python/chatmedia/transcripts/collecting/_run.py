@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..._common.chunks import as_file
 from ..._common.failures import FailureLog
 from ..._common.progress import Progress, ProgressFunction
 from ...errors import ConflictError, StoreError
@@ -22,7 +23,7 @@ from ...store.archive._listing import headers_under
 from ...store.archive._names import Source, from_core, to_core
 from ...store.archive._reports import AddedFile, SkippedFile
 from ...store.archive._sources import FoundFile
-from ._contents import as_file, is_cut_off
+from ._contents import is_cut_off
 from ._folders import Folder
 from ._receipts import Receipts
 from ._scan import Found, Scan, version_of
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _WRITING_TIME = 5
 
 
-class Failures(FailureLog):
+class RunFailures(FailureLog):
     """Leaves out files that have gone meanwhile, and notes a clash with another writer."""
 
     has_conflict = False
@@ -47,7 +48,7 @@ class Failures(FailureLog):
 
 
 class Run:
-    """Has what the pass found in `scan`, and what became of each log in `files`."""
+    """One pass of collecting. `scan` has what it found, and `files` what became of each log."""
 
     def __init__(
         self,
@@ -58,7 +59,7 @@ class Run:
     ) -> None:
         """`since` has the `versions` of an earlier run. What is still at that version is left out."""
         self.folders = folders
-        self.failures = Failures()
+        self.failures = RunFailures()
         self.files: dict[str, AddedFile] = {}
         self.bytes_stored = 0
         self.versions = dict(since or {})

@@ -14,7 +14,7 @@ from ..._common.progress import Progress, ProgressFunction
 from ..._common.targets import check_file_target
 from ..._common.units import counted
 from ..._common.warning import warn
-from .._arguments import StoreArgument, path_of, store_getter
+from .._arguments import StoreArgument, path_on_disk, store_getter
 from .._sources import open_log
 from ._reports import Finding, MendReport
 
@@ -39,6 +39,23 @@ def mend(
     progress: ProgressFunction | None = None,
 ) -> MendReport:
     """Finds the attachments of a log that a model would refuse, and writes a copy that can be resumed.
+
+    Each sub-agent, and each request of a log of requests, counts by itself. Files of types that the gate does not
+    know, such as CSV, count only by their size. A request that is too large is brought down to 90% of the cap. Its
+    newest attachment stays whole if it takes at most half of that, and other new ones do while the older images keep
+    400 kB of base64 each. Below about 60 kB each, the oldest get a note instead. The output of a computer call has
+    to be an image, so it gets one white pixel in place of a note.
+
+    The copy is UTF-8 with its media inline, and a sound log is copied unchanged. The tool's own copies of a mended
+    attachment are mended too, as is a faulty file in a rewound or compacted message. In a paginated Codex rollout,
+    spaces keep each line at its length, since other files hold byte offsets into it. No signature is edited. Thinking
+    after the first mended block is removed only if the profile has `binds_thinking`.
+
+    The other files of a Codex thread are counted first, and only the given file changes. To lose older attachments
+    instead, mend the earlier file, for a fork's parent with a lower cap in `profile`. The report's `obstacles` name
+    any file that needs mending too, and a warning says if one was not found.
+
+    Memory grows by a few kilobytes for each record. A single JSON document is held whole, without its media.
 
     Args:
         source: A path, a binary file or "archive:NAME", with a log of Claude Code or Codex or a list of messages.
@@ -71,19 +88,19 @@ def mend(
     if isinstance(source, Snapshot):
         raise not_a_log(source.id)
     check_path_or_file(source, "source", "read")
-    path, target = path_of(source), None if output is None else Path(output)
+    path, target = path_on_disk(source), None if output is None else Path(output)
     if path:
         refuse_other_compression(path)
     if target:
         _check_target(target, path or source, overwrite)
     state = _state_of(path)
-    # The work is done beside the result, since the system's temporary folder may be too small for a log.
-    with TemporaryDirectory(prefix=".chatmedia-", dir=target and target.absolute().parent) as name:
-        log = open_plain(source, store_getter(store), Path(name))
-        plan = Plan(Survey(log, reader_for(log)), judge)
-        # Two files of a thread may both have faults, and one of them has to be mended first.
-        written = None if plan.obstacles or (plan.elsewhere and not plan.fixes) else target
-        if written:
+    log = open_plain(source, store_getter(store))
+    plan = Plan(Survey(log, reader_for(log)), judge)
+    # Two files of a thread may both have faults, and one of them has to be mended first.
+    written = None if plan.obstacles or (plan.elsewhere and not plan.fixes) else target
+    if written:
+        # The copy is made beside the result, since the system's temporary folder may be too small for a log.
+        with TemporaryDirectory(prefix=".chatmedia-", dir=written.absolute().parent) as name:
             mended = _checked_copy(plan, Path(name), progress)
             if _state_of(path) != state:
                 raise ValueError(
