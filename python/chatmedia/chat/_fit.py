@@ -6,7 +6,8 @@ from dataclasses import replace
 from .._common.arguments import BytesLike, StrPath
 from .._common.remedies import OMIT, REMOVE, Advice
 from ..conversion import _pool
-from ..conversion._convert import is_misread, is_taken, single_image, without_metadata
+from ..conversion._convert import is_misread, is_taken, single_image
+from ..conversion._metadata import without_metadata
 from ..conversion._original import Original
 from ..conversion._provenance import derived
 from ..conversion._spec import Spec

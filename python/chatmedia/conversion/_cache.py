@@ -16,7 +16,8 @@ from ..media import Media
 from ..messages import MediaPart, TextPart
 from ..store._message_json import detached_media, media_json
 from . import _pool, _stored
-from ._convert import converted, is_misread, without_metadata
+from ._convert import converted, is_misread
+from ._metadata import without_metadata
 from ._original import Original
 from ._result import Conversion, ConvertedPart, HelperPart
 from ._spec import OverBudgetError, Spec

@@ -6,10 +6,8 @@ import time
 from dataclasses import replace
 
 from .._common.forks import NO_FORK
-from .._common.remedies import KEEP_METADATA
 from .._common.units import counted, size_in_words
 from .._common.warning import warn
-from ..errors import MediaRejectedError
 from ..media import Media
 from ..providers._limits import base64_size, can_upload, file_violations
 from ._original import Original
@@ -53,16 +51,6 @@ def is_misread(media: Media, spec: Spec) -> bool:
         from .images import _misreads
 
     return _misreads.is_misread(media, spec.profile)
-
-
-def without_metadata(media: Media, spec: Spec) -> Media:
-    """Returns the attachment without its location and other private metadata. Nothing is decoded."""
-    try:
-        stripped = None if spec.keep_metadata else media._checked.without_metadata()
-    except MediaRejectedError as error:
-        error._amend(error.cause.replace("the attachment", media._label(), 1), KEEP_METADATA)
-        raise
-    return Media._of(stripped, media.name) if stripped else media
 
 
 def narrowed(media: Media, spec: Spec) -> Spec:
