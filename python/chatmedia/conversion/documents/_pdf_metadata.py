@@ -51,7 +51,7 @@ class _Cleaner:
         if b"/Metadata" in found.value and value_of(entries(found.value), b"/Type") == b"/Metadata":
             # An entry whose value is null counts as absent.
             return NULL
-        if b"/DCTDecode" in found.value and found.stream[:2] == b"\xff\xd8":
+        if b"/DCTDecode" in found.value and bytes(found.stream[:2]) == b"\xff\xd8":
             with suppress(MediaRejectedError):
                 if photo := Media(found.stream)._checked.without_metadata():
                     return with_stream(found, Media._of(photo, None).read())

@@ -7,11 +7,12 @@ also meets the objects of earlier revisions, which the index no longer lists.
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-# The gate allows no more than this for all of a file's object streams.
-MAX_INFLATED_BYTES = 256 << 20
+# Deflate expands at most a thousandfold, so a step gives about a megabyte at most.
+INFLATION_STEP = 1024
 HEADER = re.compile(rb"(?<!\d)(\d{1,10})\s++\d{1,5}\s++obj")
 VALUE_END = re.compile(rb"(?P<stream>>>)\s*+stream(?:\r\n|\n|\r)|endobj|" + HEADER.pattern)
 STREAM_END = re.compile(rb"\s{0,4}endstream")
@@ -41,14 +42,12 @@ Edit: TypeAlias = Callable[[PdfObject], bytes | None]
 
 def edit_objects(pdf: bytearray, edit: Edit) -> bool:
     """Applies `edit` to every object, also to those in object streams. Returns whether the file has changed."""
-    is_changed, room = False, MAX_INFLATED_BYTES
+    is_changed, inflater = False, _Inflater(len(pdf))
     for found, start, end in _objects(pdf):
         text = edit(found)
-        if members := _inflated_members(found, room):
-            room -= len(members)
-            # A stream that has used up the room may be cut short, and must not be written back.
-            if room > 0 and _edit_members(members, entries(found.value), edit):
-                text = with_stream(found, zlib.compress(members, 9))
+        members = inflater.members_of(found)
+        if members and _edit_members(members, entries(found.value), edit):
+            text = with_stream(found, zlib.compress(members, 9))
         is_changed |= _overwrite(pdf, start, end, text)
     return is_changed
 
@@ -131,21 +130,30 @@ def _objects(pdf: bytearray) -> Iterator[tuple[PdfObject, int, int]]:
         yield PdfObject(number, value, memoryview(pdf)[after.end() : data_end]), start, at
 
 
-def _inflated_members(found: PdfObject, room: int) -> bytearray | None:
-    """Returns the content of an object stream, or None for any other object and for a stream that cannot be read."""
-    if found.stream is None or b"/ObjStm" not in found.value or room <= 0:
-        return None
-    dictionary = entries(found.value)
-    is_deflated = value_of(dictionary, b"/Filter").strip(b"[] \r\n") == b"/FlateDecode"
-    if value_of(dictionary, b"/Type") != b"/ObjStm" or not is_deflated or b"/DecodeParms" in dictionary:
-        return None
-    inflater = zlib.decompressobj()
-    try:
-        members = inflater.decompress(found.stream, room)
-    except zlib.error:
-        # The streams of a file with an owner's password are encrypted.
-        return None
-    return bytearray(members) if inflater.eof or len(members) == room else None
+class _Inflater:
+    """Inflates a file's object streams, within the same limit on their total as the gate's."""
+
+    def __init__(self, file_size: int) -> None:
+        self._room = min((16 << 20) + 16 * file_size, 256 << 20)
+
+    def members_of(self, found: PdfObject) -> bytearray | None:
+        """Returns the content of an object stream, or None for another object or a stream that cannot be read."""
+        if found.stream is None or b"/ObjStm" not in found.value:
+            return None
+        dictionary = entries(found.value)
+        is_deflated = value_of(dictionary, b"/Filter").strip(b"[] \r\n") == b"/FlateDecode"
+        if value_of(dictionary, b"/Type") != b"/ObjStm" or not is_deflated or b"/DecodeParms" in dictionary:
+            return None
+        decompressor, members = zlib.decompressobj(), bytearray()
+        # In a file with an owner's password, the streams are encrypted and do not inflate.
+        with suppress(zlib.error):
+            for at in range(0, len(found.stream), INFLATION_STEP):
+                if self._room < 0 or decompressor.eof:
+                    break
+                piece = decompressor.decompress(found.stream[at : at + INFLATION_STEP])
+                members += piece
+                self._room -= len(piece)
+        return members if decompressor.eof else None
 
 
 def _edit_members(members: bytearray, dictionary: dict[bytes, Entry], edit: Edit) -> bool:
@@ -156,7 +164,7 @@ def _edit_members(members: bytearray, dictionary: dict[bytes, Entry], edit: Edit
     except ValueError:
         return False
     starts = [first + offset for offset in index[1::2]]
-    if starts != sorted(starts):
+    if starts != sorted(starts) or min(index, default=0) < 0:
         return False
     is_changed = False
     for number, (start, end) in zip(index[::2], pairwise([*starts, len(members)]), strict=False):
