@@ -57,7 +57,8 @@ def test_it_stays_removed_in_a_copy_with_any_key(place, tmp_path, monkeypatch):
     collect(store)
     store.archive.delete_all("*", older_than=timedelta(days=90))
     for number, key in enumerate([generate_key(), None]):
-        assert store.copy_to(copy := FileStore(tmp_path / f"copy-{number}", key=key), decrypt=True).ok
+        copy = FileStore(tmp_path / f"copy-{number}", key=key)
+        assert store.copy_to(copy, decrypt=True).ok
         assert (statuses(collect(copy)), names(copy)) == ([], [])
         store = copy
 
