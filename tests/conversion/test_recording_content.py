@@ -13,7 +13,7 @@ import pytest
 from chatmedia import Media, MediaLimitError, MediaRejectedError, MediaUnsupportedError
 from chatmedia.conversion._original import Original
 from chatmedia.conversion._result import HelperPart
-from chatmedia.conversion.recordings import _extraction, _recording
+from chatmedia.conversion.recordings import _extraction, _recording, _tracks
 from chatmedia.conversion.worker.ffmpeg._muxing import CAMCORDER_DATA
 from support.media_files import BOTH, SOUND, VIDEO, ffmpeg, image, made
 from support.pictures import shown
@@ -270,6 +270,6 @@ def test_a_recording_past_the_limits_or_without_a_decoder_is_a_clear_error(monke
     unknown = ffmpeg(f"{VIDEO} -f matroska").replace(b"V_MPEG4/ISO/AVC", b"V_MPEG4/ISO/XYZ")
     with pytest.raises(MediaRejectedError, match=r"a\.bin cannot be decoded \(FFmpeg has no decoder"):
         extracted(unknown)
-    monkeypatch.setattr(_extraction, "MAX_TRANSCODED_PIXELS", 1000)
+    monkeypatch.setattr(_tracks, "MAX_TRANSCODED_PIXELS", 1000)
     with pytest.raises(MediaLimitError, match=r"too long to bring into an allowed format.*export it as MP4"):
         extracted(ffmpeg(f"{BOTH} -f mpegts"))

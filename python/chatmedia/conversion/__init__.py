@@ -1,3 +1,3 @@
-"""Converts attachments until a model takes them. It is given caps and knows no client. Nothing is public."""
+"""Converts attachments until a model takes them. It is given limits, and knows no client. Nothing here is public."""
 
 __all__: list[str] = []

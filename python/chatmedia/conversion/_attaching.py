@@ -4,6 +4,7 @@ import threading
 
 from .._common.forks import NO_FORK
 from .._common.remedies import CONVERT
+from ..errors import MediaRejectedError
 from ..media import Media
 from ..messages import MediaPart, TextPart
 from ..providers._limits import is_checked_type
@@ -39,14 +40,22 @@ def parts_of(
         with _pool.permit(cancelled):
             parts = marked_parts(original, extracted(original, cancelled))
         return tuple(_named(part, original.name) for part in parts)
+    raise _refusal_with_remedy(original)
+
+
+def _refusal_with_remedy(original: Original) -> MediaRejectedError:
+    """Returns the gate's refusal, which suggests "convert" if that could read the file."""
     error, mime_type = original.refusal, original.mime_type
     assert error
     if mime_type == UNKNOWN_TYPE or mime_type.startswith("text/"):
-        # The gate's own advice on text, such as on base64 or on an error page, may be the better one.
-        error._amend(error.cause, *([CONVERT] if " text" in error.cause or mime_type != UNKNOWN_TYPE else []))
+        # The gate's own advice on text, such as on base64 or on an error page, may be the better one, so it stays.
+        if mime_type != UNKNOWN_TYPE or " text" in error.cause:
+            error._amend(error.cause, CONVERT)
+        else:
+            error._amend(error.cause)
     elif original.is_image or (mime_type.startswith(EXTRACTED_TYPES) and not is_checked_type(mime_type)):
         error._amend(error.cause.rpartition("; ")[0] or error.cause, CONVERT)
-    raise error
+    return error
 
 
 def _named(part: TextPart | MediaPart, name: str | None) -> TextPart | MediaPart:

@@ -36,9 +36,9 @@ class Cache:
         self._living: WeakValueDictionary[str, Conversion] = WeakValueDictionary()
 
     def outline(self, media: Media, spec: Spec, store: _core.Store | None, *, retry: bool) -> Conversion:
-        """Returns the outline of a conversion. An earlier failure is raised again.
+        """Returns the outline of a conversion, or raises the error that it gave before.
 
-        With `retry`, one that may have been chance, such as a timeout, is not.
+        With `retry`, the conversion is tried again if that error may be transient, as a timeout is.
         """
         key = _key(media, spec)
         known = self._outlines.get(key)
@@ -73,7 +73,7 @@ class Cache:
         return self._verdicts.put(key, is_misread(media, spec)) if verdict is None else verdict
 
     def without_metadata(self, media: Media, spec: Spec) -> Conversion | None:
-        """Returns None for an attachment that has nothing to remove."""
+        """Returns the attachment without its metadata, or None if it has nothing to remove."""
         key = f"without metadata {media.sha256} {media.name}"
         if spec.keep_metadata or self._verdicts.get(("clean", media.sha256)):
             return None
@@ -96,6 +96,7 @@ class Cache:
 
 
 def _described(part: ConvertedPart) -> ConvertedPart:
+    """Returns the part with the facts of its media, such as type and size, but without the bytes."""
     if isinstance(part, TextPart):
         return part
     media = detached_media(media_json(part.media))

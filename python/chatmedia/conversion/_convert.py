@@ -54,7 +54,7 @@ def is_misread(media: Media, spec: Spec) -> bool:
 
 
 def narrowed(media: Media, spec: Spec) -> Spec:
-    """Takes from the limits what this attachment could never use, so that its result is found in the cache more often."""
+    """Lowers the limits to the most that this attachment could use, so that the cache has its result more often."""
     limits = spec.limits
     if media.kind == "image":
         wanted = images_wanted(media, spec)

@@ -12,10 +12,10 @@ from pathlib import PurePath
 from ..errors import MediaLimitError, MediaRejectedError, MediaUnsupportedError
 from ..media import sniff
 from ..messages import MediaPart, TextPart, labelled_text
-from ._original import Original
+from ._original import HEAD_SIZE, Original
 from ._result import Conversion, ConvertedPart, embedded
 from .documents._contents import mail_contents, office_contents
-from .documents._recognition import HEAD_SIZE, is_mail, is_text, may_be_office
+from .documents._recognition import is_mail, is_text, may_be_office
 from .images import _pipeline as images
 from .recordings import _extraction as recordings
 from .worker._contents import Content, InnerFile, Picture, Text, Unread, joined
@@ -24,7 +24,7 @@ from .worker._quota import Limit, Quota
 
 # Archives and programs are refused without asking FFmpeg, so that this needs no extra.
 NO_RECORDING = re.compile(r"application/(?!mxf|ogg|octet-stream)")
-# This is where the gate says what it had expected, which is less than what can be extracted.
+# The gate's message lists the kinds that it allows. Extraction takes more kinds, so that list is cut off.
 GATE_VERDICT = re.compile(r", not (?:an image|a PDF|audio|video)[^;]*(;.*)?$")
 
 
@@ -130,7 +130,7 @@ class _Extraction:
         return Conversion(tuple(parts), tuple(losses))
 
     def _of_picture(self, outer: Original, number: int, data: bytes, depth: int) -> Conversion | None:
-        """Returns None if the picture cannot be shown."""
+        """Extracts a document's picture. Returns None if it cannot be shown."""
         kind, _, subtype = (sniff(data[:HEAD_SIZE]) or "").partition("/")
         if kind != "image":
             return None

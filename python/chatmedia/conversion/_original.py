@@ -11,7 +11,8 @@ from .._common.arguments import BytesLike, StrPath, frozen_bytes, printable
 from ..errors import MediaLimitError, MediaRejectedError
 from ..media import Media, sniff
 
-SNIFFED_BYTES = 1 << 16
+# A file's kind is told from this many of its first bytes.
+HEAD_SIZE = 1 << 16
 # The gate does not allow these types, but the image pipeline reads them.
 CONVERTIBLE_IMAGES = ("image/avif", "image/bmp", "image/tiff")
 UNKNOWN_TYPE = "application/octet-stream"
@@ -30,7 +31,7 @@ class Original(NamedTuple):
 
     @classmethod
     def of(cls, source: Media | StrPath | BytesLike) -> Self:
-        """Puts the file to the gate. It raises only for what is no file, or is too large."""
+        """Checks the file with the gate, and records any refusal. Raises only if it is no file, or is too large."""
         if isinstance(source, Media):
             return cls.of_media(source)
         if not isinstance(source, str | os.PathLike):
@@ -43,7 +44,7 @@ class Original(NamedTuple):
             if isinstance(error, MediaLimitError) or not path.is_file():
                 raise
             with path.open("rb") as file:
-                mime_type, size = sniff(file.read(SNIFFED_BYTES)), file.seek(0, os.SEEK_END)
+                mime_type, size = sniff(file.read(HEAD_SIZE)), file.seek(0, os.SEEK_END)
             name = printable(path.name)
             return cls(name, mime_type or UNKNOWN_TYPE, size, lambda: path.open("rb"), None, error)
 
@@ -56,7 +57,7 @@ class Original(NamedTuple):
         try:
             return cls.of_media(Media(data, name=name))
         except MediaRejectedError as error:
-            mime_type = sniff(data[:SNIFFED_BYTES]) or UNKNOWN_TYPE
+            mime_type = sniff(data[:HEAD_SIZE]) or UNKNOWN_TYPE
             return cls(name, mime_type, len(data), lambda: io.BytesIO(data), None, error)
 
     @property

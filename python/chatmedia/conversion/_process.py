@@ -16,23 +16,29 @@ from .._common.extras import install_command, missing_extra
 from .._common.processes import can_start_python, start_python
 from ..errors import ConfigError, MediaLimitError, MediaRejectedError
 from ._original import Original
+from ._pool import POLL_SECONDS
 from .worker._protocol import Pixels, UnreadableError
 
 MAX_SECONDS = 900
 # The worker gives a result or asks for bytes many times a second, unless a file has trapped it.
 MAX_SILENT_SECONDS = 60
-POLL_SECONDS = 0.05
 NO_INTERPRETER = (
     "convert cannot start its Python process; sys.executable must be an interpreter that has chatmedia"
 )
+
+
+def require(*libraries: str) -> None:
+    """Raises the error that names the extra `convert` if one of these libraries is not installed."""
+    for library in libraries:
+        if not find_spec(library):
+            raise missing_extra("convert", "convert", ModuleNotFoundError(name=library))
 
 
 class Worker:
     """A process that parses one file with one library. It ends with the `with` block."""
 
     def __init__(self, original: Original, library: str, cancelled: threading.Event | None = None) -> None:
-        if not find_spec(library):
-            raise missing_extra("convert", "convert", ModuleNotFoundError(name=library))
+        require(library)
         if not can_start_python():
             raise ConfigError(NO_INTERPRETER)
         self._original, self._cancelled = original, cancelled or threading.Event()

@@ -12,7 +12,7 @@ from ._result import Conversion, ConvertedPart, HelperPart
 
 
 def load(store: _core.Store, source: Media, key: str) -> Conversion | None:
-    """Returns None if the store has no such entry, or none that can be used."""
+    """Returns a stored conversion, or None if it is missing or cannot be read."""
     try:
         if (content := store.load_conversion(source._checked, key)) is None:
             return None
@@ -25,7 +25,7 @@ def load(store: _core.Store, source: Media, key: str) -> Conversion | None:
 
 
 def save(store: _core.Store, source: Media, conversion: Conversion) -> None:
-    """Keeps a conversion for as long as the store holds its source. A failure costs only that."""
+    """Keeps a conversion for as long as the store holds its source. A failure is only logged."""
     if not conversion.key or store.location in conversion.stores:
         return
     try:

@@ -1,1 +1,1 @@
-"""Converts PDFs, and extracts the content of office files, mail and text."""
+"""Converts and cleans PDFs, and extracts the content of office files, mail and text."""

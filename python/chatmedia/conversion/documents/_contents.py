@@ -2,12 +2,10 @@
 
 import re
 import threading
-from importlib.util import find_spec
 
-from ..._common.extras import missing_extra
 from ...errors import MediaRejectedError
 from .._original import Original
-from .._process import Worker
+from .._process import Worker, require
 from ..worker._contents import Content, Refusal
 from ..worker._quota import Limit, Quota
 
@@ -19,10 +17,8 @@ OFFICE_TYPES = re.compile(
 def office_contents(
     original: Original, quota: Quota, depth: int, cancelled: threading.Event
 ) -> list[Content] | None:
-    """Returns None if the file is no office file, as a plain ZIP archive is."""
-    for library in ("lxml", "olefile"):
-        if not find_spec(library):
-            raise missing_extra("convert", "convert", ModuleNotFoundError(name=library))
+    """Returns an office file's contents, or None for another file, such as a plain ZIP archive."""
+    require("lxml", "olefile")
     contents = _contents(Worker(original, "anydoc", cancelled), original, quota, "office._office", depth)
     if contents is None and OFFICE_TYPES.search(original.mime_type):
         raise MediaRejectedError(

@@ -12,7 +12,7 @@ from .._process import Worker
 from .._result import Conversion, ConvertedPart, HelperPart
 from .._spec import MAX_IMAGES, MAX_PAGES, OverBudgetError, Spec
 from ..images._tiles import tiles_in_words
-from ..worker._protocol import Catalog, Page
+from ..worker._protocol import Page, PdfSummary
 from . import _pdf_images
 from ._pdf_images import PageImages
 from ._pdf_workers import Workers
@@ -33,8 +33,8 @@ def converted(media: Media, spec: Spec) -> Conversion:
         raise ValueError(f"{label} has {counted(stated, 'page')}, so no page {max(spec.pages)}")
     with closing(Workers(media, spec)) as workers:
         _check_count(label, len(spec.pages) if spec.pages else stated)
-        (catalog,) = workers.map(_catalog, [media])
-        numbers = list(dict.fromkeys(spec.pages or range(1, catalog.pages + 1)))
+        (summary,) = workers.map(_summary, [media])
+        numbers = list(dict.fromkeys(spec.pages or range(1, summary.pages + 1)))
         _check_count(label, len(numbers))
         if not numbers:
             raise MediaRejectedError(f"{label} has no page that can be read; get or export it again")
@@ -43,7 +43,7 @@ def converted(media: Media, spec: Spec) -> Conversion:
         helped = _helped(workers, [page for page in pages if page.number not in shown], label, spec)
     if not (shown or helped):
         _check_text(pages, label, spec)
-    losses = [*_page_losses(pages, shown, helped, label, spec), *_file_losses(catalog, pages, label, spec)]
+    losses = [*_page_losses(pages, shown, helped, label, spec), *_file_losses(summary, pages, label, spec)]
     if not spec.pages and len(pages) < stated:
         losses.append(
             f"only {len(pages)} of the {stated} pages of {label} can be read; get or export it again"
@@ -60,8 +60,8 @@ def _check_count(label: str, pages: int) -> None:
         raise MediaLimitError(Advice(cause, PAGES))
 
 
-def _catalog(worker: Worker, _: object) -> Iterator[Catalog]:
-    return worker.run("pdf._pdfium", "catalog")
+def _summary(worker: Worker, _: object) -> Iterator[PdfSummary]:
+    return worker.run("pdf._pdfium", "summary")
 
 
 def _contents(worker: Worker, numbers: Sequence[int]) -> Iterator[Page]:
@@ -184,15 +184,15 @@ def _page_losses(
         yield f"{label}: small text may be unreadable on {_pages_in_words(shrunk)}, shrunk for {model}"
 
 
-def _file_losses(catalog: Catalog, pages: list[Page], label: str, spec: Spec) -> Iterator[str]:
+def _file_losses(summary: PdfSummary, pages: list[Page], label: str, spec: Spec) -> Iterator[str]:
     # A static XFA form has its fields on its pages too.
     lacks_fields = not spec.pages and not any(page.has_fields for page in pages)
-    if catalog.is_dynamic_xfa or (catalog.has_xfa and lacks_fields):
+    if summary.is_dynamic_xfa or (summary.has_xfa and lacks_fields):
         yield (
             f"{label} is a dynamic XFA form, so {spec.model_name} gets only its placeholder pages, and not "
             "its fields or their values; print it to PDF from Adobe Reader"
         )
-    if files := list(dict.fromkeys([*catalog.files, *(name for page in pages for name in page.files)])):
+    if files := list(dict.fromkeys([*summary.files, *(name for page in pages for name in page.files)])):
         names = _listed([f"{name:.80}" for name in files])
         yield (
             f"{label} holds {counted(len(files), 'embedded file')} that {spec.model_name} does not get "

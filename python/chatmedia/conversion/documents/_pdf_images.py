@@ -43,7 +43,7 @@ class PageImages(NamedTuple):
 
 
 def by_need(pages: Sequence[Page]) -> list[Page]:
-    """The pages that their text cannot stand for: scans in their order, then figures from the largest down."""
+    """Returns the pages that need an image: scans in their order, then pages with figures, the largest first."""
     figures = [page for page in pages if page.figure and not page.is_scan]
     return [page for page in pages if page.is_scan] + sorted(figures, key=lambda page: -page.figure)
 

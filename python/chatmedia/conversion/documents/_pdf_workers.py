@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from ...media import Media
 from .._original import Original
-from .._process import POLL_SECONDS, Worker
+from .._pool import POLL_SECONDS
+from .._process import Worker
 from .._spec import Spec
 
 Item = TypeVar("Item")
@@ -41,7 +42,8 @@ class Workers:
     ) -> Generator[Result, None, None]:
         """Runs `task` on a thread for each worker. It must yield one result for each of the items that it is given.
 
-        Starting a worker is worth it for `least` items. The caller must close the generator if it stops early.
+        A further worker starts only if each gets at least `least` items. A caller that stops early must close the
+        generator.
         """
         count = min(max(len(items) // least, len(self._workers), 1), MAX_WORKERS, len(items))
         while len(self._workers) < count:

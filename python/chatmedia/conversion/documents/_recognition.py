@@ -3,8 +3,8 @@
 import re
 
 from ..._common.decoding import encoding_of
+from .._original import HEAD_SIZE
 
-HEAD_SIZE = 1 << 16
 OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", b"{\\rtf1")
 # These formats can begin with a long run of printable bytes.
 PRINTABLE_MEDIA = re.compile(rb"#!AMR(-WB)?\n|YUV4MPEG2 W\d|\s*%PDF-\d.*?\n\s*\d+ \d+ obj\b", re.DOTALL)
@@ -25,16 +25,16 @@ def may_be_office(head: bytes) -> bool:
 
 
 def is_mail(head: bytes) -> bool:
-    """A mail has a header that only a program writes. A note that begins with "From:" has none."""
+    """Whether the file is a mail. Unlike a note that begins with "From:", a mail has a header that a program wrote."""
     block = HEADER_BLOCK.match(head)
     if not block or not PERSONAL_HEADER.search(block[1]) or not PROGRAM_HEADER.search(block[1]):
         return False
-    # Headers with nothing after them are those that someone has saved in order to have them read.
+    # A file of nothing but headers counts as text, so that the model gets the transport headers too.
     return len(head) == HEAD_SIZE or bool(head[block.end() :].strip()) or b"=?" in block[1]
 
 
 def is_text(head: bytes) -> bool:
-    """Also true of text in an encoding that is not read, so that the error can name that."""
+    """Whether the file is text. An unsupported encoding counts too, so that the error can name it."""
     if not head or PRINTABLE_MEDIA.match(head):
         return False
     try:

@@ -26,6 +26,8 @@ from ._png import readable_png
 
 MAX_PIXELS = 250_000_000
 MAX_EXIF_BYTES = 65_533
+# These are bits of a TIFF picture's NewSubfileType.
+PREVIEW, MASK = 1, 4
 # `Image.open` is avoided: it tries dozens of other decoders, and refuses a 200-megapixel phone's photos.
 DECODERS: dict[str, type[ImageFile.ImageFile]] = {
     "image/avif": AvifImageFile,
@@ -98,7 +100,7 @@ def check_pixels(media: Media) -> None:
 
 
 def page_count(file: IO[bytes], mime_type: str, label: str) -> int:
-    """Only a TIFF has pages. Other formats' further pictures are frames, previews or depth maps."""
+    """Counts a TIFF's pages. Any other image has one, since its further pictures are frames, previews or depth maps."""
     if mime_type != "image/tiff":
         return 1
     with reading(label):
@@ -111,7 +113,7 @@ def _tiff_pages(opened: ImageFile.ImageFile) -> list[int]:
     return [
         index
         for index, _ in enumerate(ImageSequence.Iterator(opened))
-        if not opened.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 5
+        if not opened.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & (PREVIEW | MASK)
     ]
 
 
@@ -123,7 +125,7 @@ def decoded(
     page: int | None = None,
     warn: Callable[[str], None] = warn,
 ) -> Image.Image:
-    """Returns the picture in the mode L, RGB or RGBA. `page` is that of a TIFF, counted from 1."""
+    """Returns the picture in the mode L, RGB or RGBA. `page` counts a TIFF's from 1, and `warn` gets each loss."""
 
     def reopen() -> ImageFile.ImageFile:
         opened = open_image(file, mime_type)
@@ -171,7 +173,7 @@ def upright_exif(file: IO[bytes], mime_type: str) -> bytes:
 
 
 def _with_square_pixels(picture: Image.Image, dpi: tuple[float, float]) -> Image.Image:
-    """A fax has about twice as many dots to the inch across as down."""
+    """Stretches a fax, which has about twice as many dots to the inch across as down."""
     ratio = float(dpi[0]) / float(dpi[1]) if dpi[1] else 1
     if not 1.5 < ratio < 4.5 or picture.width * picture.height * ratio > MAX_PIXELS:
         return picture
@@ -192,7 +194,7 @@ def transposition_of(opened: Image.Image) -> Image.Transpose | None:
 
 
 def _has_more_frames(opened: ImageFile.ImageFile) -> bool:
-    """Looking at the next frame can change the size of the first, so `opened` is of no use afterwards."""
+    """Whether the image has a second frame. Looking can change the size of the first, so discard `opened` afterwards."""
     try:
         return bool(getattr(opened, "is_animated", False))
     except (*DECODING_ERRORS, Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -205,7 +207,7 @@ def check_size(opened: ImageFile.ImageFile, label: str) -> None:
         raise MediaLimitError(
             f"{label} is {opened.width}x{opened.height}, over the 250 million pixels that are decoded; shrink it first"
         )
-    if isinstance(opened, TiffImageFile) and opened.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1:
+    if isinstance(opened, TiffImageFile) and opened.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & PREVIEW:
         raise MediaRejectedError(
             f"{label} starts with a preview, as a camera's raw file does; export it as JPEG"
         )

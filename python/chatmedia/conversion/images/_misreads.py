@@ -17,8 +17,6 @@ ALWAYS_UPRIGHT = ("image/gif", "image/heic", "image/heif")
 
 def is_misread(media: Media, profile: Profile) -> bool:
     """Whether the model would see the image turned, or could not decode its type, samples or transparency."""
-    if not any(name in profile.types for name in PLAIN_IMAGES.types):
-        return False
     if profile.plain_images and media.mime_type not in PLAIN_IMAGES.types:
         return True
     if media.mime_type in ALWAYS_UPRIGHT:

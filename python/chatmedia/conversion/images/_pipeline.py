@@ -144,17 +144,17 @@ class _Pipeline:
         most = max(self._images // sharers, 1) if self._may_tile else 1
         # A JPEG is shrunk to its caps as it is decoded, which must not happen to one that is cut into tiles.
         is_whole = stored and min(tile_count(stored, side), most) == 1
-        faults: list[str] = []
+        losses: list[str] = []
         picture = _decoder.decoded(
             self._file,
             original.mime_type,
             label,
             spec.caps(share) if is_whole else NO_CAPS,
             page,
-            faults.append,
+            losses.append,
         )
-        self._losses += faults
-        yield from (TextPart(f"[{fault.partition('; export')[0]}]") for fault in faults)
+        self._losses += losses
+        yield from (TextPart(f"[{loss.partition('; export')[0]}]") for loss in losses)
         size = picture.size
         if stored:
             size = stored if (stored[0] > stored[1]) == (size[0] > size[1]) else (stored[1], stored[0])
@@ -181,9 +181,9 @@ class _Pipeline:
 
     def _note(self, label: str, size: tuple[int, int], files: list[Media]) -> str | None:
         """Says how the files differ from the picture, and records any loss."""
-        across = int(size[0] > size[1])
+        short_axis = 1 if size[0] > size[1] else 0
         new_sizes = [(media.width or 0, media.height or 0) for media in files]
-        short, new_short = size[across], min(each[across] for each in new_sizes)
+        short, new_short = size[short_axis], min(each[short_axis] for each in new_sizes)
         is_shrunk = new_short < short or (len(files) == 1 and new_sizes[0] != size)
         changes = [f"cut into {tiles_in_words(size, len(files))}"] if len(files) > 1 else []
         if is_shrunk:

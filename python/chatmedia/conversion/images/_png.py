@@ -10,7 +10,7 @@ FRAMES = (b"fcTL", b"fdAT")
 
 
 def readable_png(png: bytes, all_frames: bool) -> bytes:
-    """The PNG must have passed the gate, which has checked the lengths and the required chunks."""
+    """Returns the PNG with only the chunks that affect its picture. It must have passed the gate."""
     view, at, kind = memoryview(png), HEADER_END, b""
     kept = OPTIONAL + FRAMES if all_frames else OPTIONAL
     exif, rest = bytearray(), bytearray()

@@ -16,9 +16,11 @@ class Format(NamedTuple):
     """The codecs that it holds, and that any decoder of it knows."""
 
 
+MP3 = Format("audio/mpeg", "mp3", "mp3", "libmp3lame", copies=("mp3",))
+FLAC = Format("audio/flac", "flac", "flac", "flac")
 # Each list starts with the format that is tried first.
 LOSSY_SOUND = (
-    Format("audio/mpeg", "mp3", "mp3", "libmp3lame", copies=("mp3",)),
+    MP3,
     Format("audio/mp4", "m4a", "ipod", "aac", copies=("aac",)),
     Format("audio/ogg", "ogg", "ogg", "libopus", copies=("opus", "vorbis")),
     Format("audio/webm", "webm", "webm", "libopus", copies=("opus", "vorbis")),
@@ -26,7 +28,7 @@ LOSSY_SOUND = (
 )
 LOSSLESS_SOUND = (
     Format("audio/wav", "wav", "wav", "pcm_s16le"),
-    Format("audio/flac", "flac", "flac", "flac"),
+    FLAC,
     Format("audio/aiff", "aiff", "aiff", "pcm_s16be"),
 )
 VIDEO = (
@@ -42,6 +44,8 @@ LOSSY_RATES = (
     (32_000, 24_000, 1),
     (16_000, 16_000, 1),
 )
+# The highest sample rate and the most channels.
+LOSSLESS_RATES = (48_000, 2)
 # Longer sound is compressed if it can be, although the request would have room for it.
 MAX_LOSSLESS_SIZE = 20_000_000
 # Headers, indexes and an encoder's misses of its rate take at most this much.
@@ -59,22 +63,24 @@ def lossy(encoder: str, track: SoundTrack, bit_rate: int, sample_rate: int, chan
     )
 
 
+def lossless(encoder: str, track: SoundTrack, sample_rate: int, channels: int) -> SoundEncoding:
+    """An encoding with 16 bits a sample, and at most this sample rate and these channels."""
+    sample_rate, channels = min(track.sample_rate, sample_rate), min(track.channels, channels)
+    return SoundEncoding(encoder, sample_rate, channels, 16 * sample_rate * channels)
+
+
 def sound_encodings(track: SoundTrack, seconds: float) -> Iterator[tuple[Format, SoundEncoding]]:
     """Yields every way to encode the track, the best first."""
 
-    def lossless(sample_rate: int, channels: int) -> list[tuple[Format, SoundEncoding]]:
-        sample_rate, channels = min(track.sample_rate, sample_rate), min(track.channels, channels)
-        return [
-            (format, SoundEncoding(format.sound_encoder, sample_rate, channels, 16 * sample_rate * channels))
-            for format in LOSSLESS_SOUND
-        ]
+    def in_each_format(sample_rate: int, channels: int) -> list[tuple[Format, SoundEncoding]]:
+        return [(each, lossless(each.sound_encoder, track, sample_rate, channels)) for each in LOSSLESS_SOUND]
 
-    exact = lossless(48_000, 2)
+    exact = in_each_format(*LOSSLESS_RATES)
     if is_lossless(track) and size_of(exact[0][1].bit_rate, seconds) <= MAX_LOSSLESS_SIZE:
         yield from exact
     for rates in LOSSY_RATES:
         yield from ((format, lossy(format.sound_encoder, track, *rates)) for format in LOSSY_SOUND)
-    yield from (*exact, *lossless(16_000, 1), *lossless(8000, 1))
+    yield from (*exact, *in_each_format(16_000, 1), *in_each_format(8000, 1))
 
 
 def size_of(bit_rate: float, seconds: float) -> float:

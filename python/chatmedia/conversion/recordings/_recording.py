@@ -22,7 +22,6 @@ from .._spec import MAX_BASE64_BYTES, MAX_FRAMES, OverBudgetError, Spec
 from ..images._pipeline import LEAST_SIDE, encoded_within
 from ..images._tiles import TILE_SIDE
 from ..worker._protocol import (
-    MAX_FRAME_PIXELS,
     Damage,
     Source,
     Target,
@@ -33,7 +32,8 @@ from ..worker._protocol import (
 )
 from ..worker.ffmpeg._formats import DEMUXERS
 from . import _codecs
-from ._codecs import Format
+from ._codecs import MP3, Format
+from ._tracks import can_transcode, check_frame_size, timestamp, track_losses
 
 LEAST_FRAMES = 4
 # A frame needs about this much base64 to be of use, so less room means fewer frames.
@@ -45,8 +45,6 @@ VIDEO_SIDE = 1280
 VIDEO_FRAME_RATE = 15
 MIN_VIDEO_BIT_RATE = 200_000
 MAX_VIDEO_BIT_RATE = 2_000_000
-# This is about five minutes of 1080p. A longer video becomes frames, since transcoding decodes all of it.
-MAX_TRANSCODED_PIXELS = 20_000_000_000
 # Each frame and each part of the sound that goes to the helper is a request that is paid for.
 HELPER_FRAMES = 6
 HELPER_PART_SECONDS = 600
@@ -62,32 +60,11 @@ def converted(media: Media, spec: Spec) -> Conversion:
     source = Source(DEMUXERS[media.mime_type], media.kind == "video")
     with Worker(Original.of_media(media), "av", spec.cancelled) as worker:
         (tracks,) = worker.run("ffmpeg._demuxing", "tracks", source)
-        recording = _Recording(media, label, spec, worker, source, tracks)
-        header, *parts = recording.parts()
-    losses = tuple(dict.fromkeys(recording.losses))
+        converter = _Converter(media, label, spec, worker, source, tracks)
+        header, *parts = converter.parts()
+    losses = tuple(dict.fromkeys(converter.losses))
     assert isinstance(header, TextPart)
     return Conversion((TextPart("\n".join([header.text, *(f"[{loss}]" for loss in losses)])), *parts), losses)
-
-
-def check_frame_size(label: str, tracks: Tracks) -> None:
-    # FFmpeg gives no size for frames that are over its limit.
-    if tracks.video and not 0 < tracks.video.width * tracks.video.height <= MAX_FRAME_PIXELS:
-        raise MediaRejectedError(
-            f"the frames of {label} are damaged, or over the 8K that is decoded; export it again, smaller"
-        )
-
-
-def track_losses(label: str, tracks: Tracks) -> Iterator[str]:
-    if tracks.others:
-        yield f"only the main tracks of {label} are used, and not its {counted(tracks.others, 'further track')}"
-    if tracks.subtitles:
-        yield f"the subtitles of {label} are left out"
-
-
-def timestamp(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    hours, minutes = divmod(minutes, 60)
-    return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
 
 
 def _hears(spec: Spec) -> bool:
@@ -103,7 +80,7 @@ def _unsupported(label: str, spec: Spec, lacking: str) -> MediaUnsupportedError:
     return MediaUnsupportedError(Advice(cause, HELPER, "another model"))
 
 
-class _Recording:
+class _Converter:
     def __init__(
         self, media: Media, label: str, spec: Spec, worker: Worker, source: Source, tracks: Tracks
     ) -> None:
@@ -119,7 +96,7 @@ class _Recording:
         check_frame_size(label, tracks)
 
     def parts(self) -> list[ConvertedPart]:
-        """The first is a text that says what follows."""
+        """Converts the recording. The first part is a text that says what follows."""
         spec, label, tracks, room = self._spec, self._label, self._tracks, self._spec.limits.base64_bytes
         is_heard = bool(tracks.sound) and _hears(spec)
         is_transcribed = bool(tracks.sound) and not is_heard and spec.helper_hears
@@ -181,7 +158,7 @@ class _Recording:
 
     def _speech(self) -> Iterator[ConvertedPart]:
         """The sound for the helper, in parts of equal length."""
-        track, (start, end), format = self._tracks.sound, self._range, _codecs.LOSSY_SOUND[0]
+        track, (start, end), format = self._tracks.sound, self._range, MP3
         assert track
         if end - start > MAX_HELPER_HOURS * 3600:
             cause = f"{self._label}: {timestamp(end - start)} is more than the {MAX_HELPER_HOURS} hours"
@@ -276,9 +253,7 @@ class _Recording:
                 and (copy := self._remuxed(format, max_size))
             ):
                 return copy
-        # A file with a varying rate may state that of its clock.
-        pixels = video.width * video.height * min(video.frame_rate, 60) * seconds
-        if not formats or pixels > MAX_TRANSCODED_PIXELS:
+        if not formats or not can_transcode(video, seconds):
             return None
         format = formats[0]
         sound_encoding = sound and _codecs.lossy(format.sound_encoder, sound, *_codecs.LOSSY_RATES[1])

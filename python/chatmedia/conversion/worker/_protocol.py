@@ -10,7 +10,7 @@ class UnreadableError(Exception):
 
 
 class TooLargeError(Exception):
-    """The result has outgrown the bytes that it may take."""
+    """A file or a result has passed a limit. Any text is the cause, worded to follow the name of the file."""
 
 
 class Pixels(NamedTuple):
@@ -37,7 +37,7 @@ class Page(NamedTuple):
     """The names of the files that are attached to it."""
 
 
-class Catalog(NamedTuple):
+class PdfSummary(NamedTuple):
     """What a PDF holds as a whole."""
 
     pages: int

@@ -69,7 +69,7 @@ class Recording:
         self.container.close()
 
     def packets(self, *streams: Any) -> Iterator[Any]:
-        """Ends with an empty packet for each stream, which makes its decoder give up its last frames."""
+        """Yields the streams' packets, and then an empty one for each, which flushes its decoder."""
         try:
             for packet in self.container.demux(*streams):
                 self.has_corrupt_packet |= packet.is_corrupt

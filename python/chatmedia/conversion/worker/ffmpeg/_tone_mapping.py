@@ -29,7 +29,7 @@ def is_hdr(codec: Any) -> bool:
 
 
 def filters(codec: Any) -> list[tuple[str, ...]]:
-    """They turn the decoder's frames into RGB with the primaries and the gamma of BT.709."""
+    """Returns the filters that turn the decoder's frames into RGB with the primaries and the gamma of BT.709."""
     light = f"st(0,val/65535);65535/{HEADROOM}*({LIGHT[codec.color_trc]})"
     rolled_off = f"1-{(1 - KNEE) ** 2:.4f}/(ld(0)+{1 - 2 * KNEE:.4f})"
     signal = f"st(0,val*{HEADROOM}/65535);65535*pow(if(lte(ld(0),{KNEE}),ld(0),{rolled_off}),1/{GAMMA})"

@@ -14,11 +14,13 @@ MARKS = {
     "sub": ("_(", ")"),
     "sup": ("^(", ")"),
 }
-# These stand for a cell's edge and for the space of preformatted text until the end.
+# These stand in for a cell's edge and a preformatted space, so that tidying the white space leaves them.
 EDGE, KEPT_SPACE = "\0", "\1"
 
 
-class Page(HTMLParser):
+class HtmlText(HTMLParser):
+    """The visible text of some HTML."""
+
     def __init__(self, html: str) -> None:
         super().__init__()
         self.outside_pictures = 0

@@ -14,7 +14,7 @@ from ...._common.text import one_line
 from ...._common.units import counted
 from .._contents import Content, InnerFile, Text, Unread, joined, whole
 from .._quota import Limit, Quota
-from ._html import Page
+from ._html import HtmlText
 
 MAX_NAME = 200
 # Mail programs do not show these. Any other header is kept, since a person may have typed it.
@@ -154,7 +154,7 @@ def _alternatives(versions: list[Message], name: str | None) -> Iterator[Content
         # A plain version that is much shorter only says that there is another.
         if (
             words
-            and sum(len(re.findall(r"\w+", Page(_decoded(each)[0]).text)) for each in bodies)
+            and sum(len(re.findall(r"\w+", HtmlText(_decoded(each)[0]).text)) for each in bodies)
             <= 2 * words + 20
         ):
             for body in bodies:
@@ -164,7 +164,7 @@ def _alternatives(versions: list[Message], name: str | None) -> Iterator[Content
 
 def _body(part: Message, name: str | None) -> Iterator[Content]:
     text, is_exact = _decoded(part)
-    page = Page(text) if part.get_content_type() == "text/html" else None
+    page = HtmlText(text) if part.get_content_type() == "text/html" else None
     text = page.text if page else text.replace("\r\n", "\n").strip("\n")
     if text.strip():
         yield Text(text, name)

@@ -110,7 +110,7 @@ def _headers_and_links(package: Package, part: str, root: Element) -> Iterator[s
 
 
 def _spell_out_formulas(cells: Element, is_stale: bool, findings: Findings) -> None:
-    """A program that writes a workbook calculates nothing, and anydoc would show its formulas as empty."""
+    """Writes each formula that has no saved result into its cell, which anydoc would show as empty."""
     formulas = [(formula, formula.getparent()) for formula in cells.iter("{*}f")]
     # XlsxWriter saves 0 as the result of every formula, and asks Excel to calculate them on opening.
     if is_stale and formulas and all(cell.findtext("{*}v") == "0" for _, cell in formulas):

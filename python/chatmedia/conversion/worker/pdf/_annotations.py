@@ -62,7 +62,7 @@ class Annotations:
             raw.FPDFPage_CloseAnnot(annotation)
 
     def _read(self, annotation: Any) -> bool:
-        """Returns False if the annotation's appearance may say more."""
+        """Records what an annotation says. Returns False if its appearance may hold further text."""
         subtype = raw.FPDFAnnot_GetSubtype(annotation)
         if subtype in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
             return True

@@ -52,8 +52,9 @@ Row: TypeAlias = list[Phrase]
 
 
 def laid_out(words: Sequence[Word], fields: Sequence[Word], rules: Sequence[Box]) -> str:
-    """`words` are in the order in which they are drawn. `fields` are put among them by their position.
+    """Returns the text of a page.
 
+    `words` are in the order in which they are drawn, and `fields` are put among them by their position.
     `rules` are the page's lines, which part cells however close these are.
     """
     flows = _flows(list(_phrases(words, sorted(box for box in rules if box[3] - box[1] > box[2] - box[0]))))
@@ -85,7 +86,7 @@ def _phrases(words: Sequence[Word], rules: list[Box]) -> Iterator[Phrase]:
         height = bottom - top
         is_level = abs(next_top + next_bottom - top - bottom) <= max(height, next_bottom - next_top)
         # The next word is on the left in Arabic and Hebrew.
-        is_close = next_left - right <= CELL_GAP * height >= left - next_right
+        is_close = max(next_left - right, left - next_right) <= CELL_GAP * height
         if not (is_level and is_close) or (rules and _is_ruled(rules, right, next_left, top + height / 2)):
             yield Phrase(list(words[start:index]))
             start = index
@@ -121,7 +122,7 @@ def _starts_column(before: list[Phrase], after: list[Phrase]) -> bool:
     if _is_prose(beside):
         return _is_prose(following)
     # A sidebar's lines, unlike a table's cells, are not level with those next to them.
-    return _runs_on(following) and 2 * _count_level(beside, following) < len(beside) > 3
+    return _runs_on(following) and len(beside) > 3 and 2 * _count_level(beside, following) < len(beside)
 
 
 def _is_prose(phrases: list[Phrase]) -> bool:
@@ -203,6 +204,7 @@ class Columns:
             return
         headed = {index for phrase in heading for index in self.under(phrase)}
         filled = {self.under(phrase).start for row in rows if row is not heading for phrase in row}
+        # A column has only a heading ("h"), only cells ("c"), or both ("-").
         kinds = "".join(
             "h" if index not in filled else "-" if index in headed else "c" for index in range(len(self))
         )

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import pypdfium2  # type: ignore[import-untyped, unused-ignore]
 
-from .._protocol import Catalog, Page, Pixels
+from .._protocol import Page, PdfSummary, Pixels
 from ._annotations import Annotations, file_name
 from ._graphics import graphics_of
 from ._layout import Box, Word, laid_out
@@ -28,11 +28,11 @@ BACKGROUND = 0.85
 LEAST_OUTLINES = 50
 
 
-def catalog(file: IO[bytes]) -> Iterator[Catalog]:
+def summary(file: IO[bytes]) -> Iterator[PdfSummary]:
     with closing(pypdfium2.PdfDocument(file)) as document:
         files = (raw.FPDFDoc_GetAttachment(document, index) for index in range(document.count_attachments()))
         form = document.get_formtype()
-        yield Catalog(
+        yield PdfSummary(
             len(document),
             tuple(map(file_name, files)),
             has_xfa=form in (raw.FORMTYPE_XFA_FULL, raw.FORMTYPE_XFA_FOREGROUND),

@@ -26,7 +26,8 @@ UNKNOWN = re.compile("[\x00-\x08\x0b-\x1f\x7f\uffff]")
 SAMPLES = 25
 # Text at a greater angle than this share of a right angle, such as a watermark, belongs to no line.
 MAX_SLANT = 0.3
-# For each number of right angles: which of PDF's sides, with which sign, a reader's left, top, right and bottom are.
+# A row is for a page turned by 0 to 3 right angles. It gives a reader's left, top, right and bottom, each as
+# an index into a PDF box and a sign.
 TURNS = (
     ((0, 1), (3, -1), (2, 1), (1, -1)),
     ((1, 1), (0, 1), (3, 1), (2, 1)),
