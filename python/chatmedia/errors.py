@@ -112,6 +112,9 @@ class _TranscriptExistsError(ConflictError, FileExistsError):
 class ProviderError(ChatMediaError):
     """The provider could not be reached, or answered with an error.
 
+    An error inside a reply with status 200 counts as the status that its code or name implies. A stream may hold 256
+    MiB, and one event or unstreamed reply 128 MiB.
+
     Attributes:
         status: The HTTP status, if there was a reply.
         code: The provider's name for the error.
@@ -151,6 +154,10 @@ class RateLimitError(ProviderError):
 
 class ResponseError(ChatMediaError):
     """The model answered, but the answer cannot be used.
+
+    A reply is kept only if its finish reason is known to mean success. An unknown one, such as "network_error", gives
+    the reason "failed". A whole Chat Completions reply without any is an answer, unless it has used all of
+    `max_tokens`.
 
     Attributes:
         reason: "refused", "cut_off", "empty", "invalid" (it does not match the schema), "failed" or "max_steps".

@@ -31,6 +31,26 @@ class Media:
 
     It is immutable, equal by content, and does not depend on the file or buffer that it came from.
 
+    It can be pickled. A file over 32 MiB is kept in an unlinked, encrypted temporary file. The check takes time
+    linear in the file's size, and covers:
+
+    - JPEG: the markers up to the image's end, and the frame and scan headers. Bytes missing inside a scan go
+      unnoticed.
+    - PNG: the header, the palette, the chunks up to `IEND`, and the CRCs of the image's chunks.
+    - GIF, WebP, HEIC and HEIF: the sizes of blocks, chunks or boxes, and that there is an image.
+    - PDF: the header, the trailer, at least one page, and that it opens without a password. It is held in memory
+      meanwhile. Its object streams may inflate to 16 MiB plus 16 times its size, and to 256 MiB at most.
+    - MP3 and AAC: consecutive frames. A cut at either end passes.
+    - FLAC and Ogg: the metadata and the first and last frame, or the pages and their CRCs. Ogg may stop after any
+      page.
+    - WAV, AIFF and AVI: the header and the chunks' sizes, which may be unknown, as from a pipe.
+    - MP4, QuickTime, 3GPP and WebM: the sizes of boxes or elements, a track and its data. A live WebM recording may
+      end anywhere. A file with only sound is audio.
+    - MPEG, FLV and WMV: the sizes of packets. MPEG and FLV may stop after any packet.
+
+    A declared type of the right kind, such as "image/png" for a JPEG, is corrected, and so is audio for video of the
+    same container. "application/octet-stream" declares nothing.
+
     Args:
         data: The file's content.
         mime_type: The type that you expect. It is only compared with the type that is read from the bytes.
@@ -62,7 +82,11 @@ class Media:
 
     @classmethod
     def from_path(cls, path: StrPath, mime_type: str | None = None) -> Self:
-        """Reads a file of up to 2 GB. Its name plays no part in its type."""
+        """Reads a file of up to 2 GB. Its name plays no part in its type.
+
+        A `FileNotFoundError` names the closest names in that folder, with escapes, so that an invisible difference
+        shows.
+        """
         if not isinstance(path, str | os.PathLike):
             raise TypeError(
                 f"Media.from_path() takes a path, not {type(path).__name__}; for bytes, use Media()"
@@ -94,6 +118,10 @@ class Media:
     @classmethod
     def from_url(cls, url: str, mime_type: str | None = None, *, allow_private: bool = False) -> Self:
         """Fetches up to 100 MB over http or https, within a minute. No provider ever sees the URL.
+
+        The site's `Content-Type` is ignored, and five redirects are followed. Each address that is connected to must
+        be public: not loopback, private, link-local, multicast or reserved. No proxy is used, since it would choose
+        the address unchecked. An error shows the URL's host and file name, but not its query or password.
 
         Args:
             allow_private: Also connect to addresses that are not public, and use the system's proxy.
@@ -131,7 +159,7 @@ class Media:
 
     @property
     def width(self) -> int | None:
-        """An image's width in pixels. It is None for other kinds."""
+        """An image's width in pixels, before any EXIF orientation, or for HEIC as shown. It is None for other kinds."""
         return pixels[0] if (pixels := self._checked.pixels) else None
 
     @property

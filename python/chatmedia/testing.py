@@ -67,6 +67,13 @@ class FakeRequest:
 class FakeModel:
     """Within a `with` block, this answers in place of every model, on all threads of the process.
 
+    That includes clients that were made before the block. A client that was made inside it can never reach a real
+    host. A stream yields text word by word, and a retryable `ProviderError` is retried without waiting. A reply to
+    tasks has each answer under its task's name, as in `{"paid": {"value": "yes"}}`.
+
+    Usage counts requests but no tokens, and uploads succeed at once. `Media.from_url` and an `ObjectStore` still use
+    the network.
+
     Args:
         replies: One for each request, in order. A reply is text, a `Media`, a part such as a `ToolCallPart`, a
             dict or pydantic model that is sent as JSON, or a list of those. An exception is raised. A function is

@@ -61,9 +61,10 @@ def folder(tmp_path):
         "log.jsonl": json.dumps({"type": "image", "source": image}).encode() + b"\n",
         "photos/first.jpg": made("jpeg"),
         "photos/second.png": png(),
+        "scans/a.pdf": made("pdf"),
     }
-    (tmp_path / "work/photos").mkdir(parents=True)
     for name, data in files.items():
+        (tmp_path / "work" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "work" / name).write_bytes(data)
     return tmp_path / "work"
 

@@ -72,6 +72,21 @@ class _Conversation:
     ) -> None:
         """Starts a conversation. Nothing is sent yet.
 
+        With "upload", the largest attachments are uploaded until the rest take half of the room. Each is uploaded
+        once for an account, which is a base URL, a key, and any header that names an organisation, project or
+        workspace. The snapshot remembers the file's id.
+
+        With "omit", the choice depends only on the history and the model, so a restored conversation makes the same
+        one. Earlier attachments that the model does not take are omitted too. If a provider answers that a request is
+        too large, it is sent again with at most two thirds of its media, and the client keeps to that size. A new
+        client does not know that size, so put a lasting cap in `profile`.
+
+        With "convert", an attachment gets the room that the messages before it have left. Earlier conversions shrink
+        only if a new attachment would otherwise not fit.
+
+        Any of these changes what came before a thinking block. Anthropic is then asked to drop the stale blocks, and
+        OpenAI drops them by itself.
+
         Args:
             model: A provider's prefix and a model's id, such as "anthropic:claude-sonnet-5-6".
             system: The system prompt.
@@ -79,28 +94,41 @@ class _Conversation:
             store: Saves each attachment when it is attached, and the conversation after every turn.
             id: The conversation's name in the store. By default a new one is generated.
             api_key: The key, or a function that returns it before each request. By default it is read from the
-                provider's usual environment variable.
-            base_url: The address, written as for the provider's own SDK.
+                provider's usual environment variable, unless `headers` has the host's sign-in header. An
+                asynchronous client calls the function on a thread, and its exceptions reach the caller unchanged.
+            base_url: The address, written as for the provider's own SDK. The system's certificates apply and, except
+                to loopback, the proxy variables. Redirects are not followed.
             headers: HTTP headers to add to every request.
-            timeout: The seconds to wait for a whole reply or, in `stream_chat`, for its next piece.
-            max_retries: How often to repeat a request after a transient error.
-            max_tokens: The most tokens in a reply, thinking included.
+            timeout: The seconds to wait for a whole reply or, in `stream_chat`, for its next piece. An upload
+                gets that long for each 100 MB. Above 21,333 `max_tokens`, Anthropic's reply is always fetched as a
+                stream, and the time counts from its last event.
+            max_retries: How often to repeat a request after a lost connection, a timeout, 408, 409, 429 or 5xx. The
+                wait is 0.5 to 8 seconds, or what the provider asks for. If that is over a minute, there is no retry.
+            max_tokens: The most tokens in a reply, thinking included. By default it is the provider's own, or 16,000
+                for Anthropic.
             temperature: The sampling temperature. It is left out, with a warning, if the model takes none.
-            extra_body: JSON to merge into every request. A value of None removes a key.
+            extra_body: JSON to merge into every request. A value of None removes a key, and a list replaces the
+                client's. Its "tools" join those of `set_tools`, unless they are empty or declare one of those.
             max_steps: The most replies in one turn, which limits a loop of tool calls. None sets no limit.
             profile: Values that override what is known of the model, such as {"max_images": 4}.
             overflow: What to do with media that exceeds a limit: "convert", "upload", "omit" or a list of them.
                 By default such media is an error. With "convert", an attachment may be any common file.
             fallback: The models to try after a transient error. Each is a model string, or a mapping with
-                "model" and that model's own options.
+                "model" and any of `api_key`, `base_url`, `headers`, `allow_http`, `extra_body`, `profile`, `timeout`,
+                `max_retries`, `max_tokens`, `temperature` and `cache`. Only the last five default to the client's.
+                One that must omit media is used only if none can take it all. Each move is logged as a warning. If
+                no model answers, the last error is raised, with notes on the others.
             commit: With "turn", a turn is kept whole or not at all. With "step", each step is kept as it ends, and
                 `proceed` goes on after an interruption. "auto" is like "turn" until a tool starts, then like "step".
-            metadata: Your own JSON, which is saved with the conversation.
+            metadata: Your own JSON, which is saved with the conversation. `resume` keeps it unless given another.
             allow_http: Lets the key go unencrypted to a server that is not on this machine.
             helper: With "convert", a second model that describes or transcribes what this one cannot take. It is a
-                model string, a mapping as in `fallback`, or a client.
+                model string, a mapping as in `fallback`, or a client, whose history and tools are not used. `add`,
+                `check`, `convert` and a dry run never ask it.
             keep_metadata: Sends the location and other metadata that attachments hold.
-            cache: Asks for prompt caching, where a provider needs to be asked.
+            cache: Asks for prompt caching, where a provider needs to be asked. Up to four breakpoints go into the
+                request: after the last message, the system prompt, the previous request and the tools. A prompt under
+                the model's minimum, 512 to 4,096 tokens, is not cached.
         """
         self._model = Model(
             model,
@@ -174,6 +202,10 @@ class _Conversation:
 
         With another `id`, the result is an independent copy. The options are those of the constructor.
 
+        An address is a base URL's scheme, host, port and path. For `claude-local` it is the program and the variables
+        that choose its server. The snapshot's `route` holds the scheme, host and port, and a hash that covers the
+        path. A snapshot without a route is not checked.
+
         Raises:
             ConfigError: The address has changed since the snapshot, and neither `model` nor `base_url` is given.
         """
@@ -220,7 +252,19 @@ class _Conversation:
         model: str | None = None,
         **options: Unpack[ClientOptions],
     ) -> Self:
-        """Loads a conversation from a store, and keeps saving it there. The options are those of the constructor."""
+        """Loads a conversation from a store, and keeps saving it there. The options are those of the constructor.
+
+        No attachment is read until a request needs it. A conversation under 64 KiB of text is one JSON file that each
+        save replaces. For a longer one, a save adds only what has changed. After `remove_media`, `rewind` or
+        `restore`, the next save is whole, and checks every attachment.
+
+        A turn holds its conversation against other clients. If its process is killed, the hold ends at once in a
+        folder, and within 30 seconds in a bucket. After Ctrl-C, or an error in a save's last moment, the store may
+        hold a rolled-back turn until the client's next save.
+
+        Attachments that are no longer sent are read from the store, and raise `MediaMissingError` once the
+        conversation is deleted and pruned.
+        """
         stored = store.load(id)
         client = cls.restore(stored, model=model, store=store, **options)
         client._journal.follow(stored)
@@ -252,7 +296,22 @@ class _Conversation:
         return f"<{type(self).__name__} {self._model.name} {self.id}, {len(self.history)} messages>"
 
     def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
-        """Lets the model call these functions, plain or async. Signatures and docstrings describe them."""
+        """Lets the model call these functions, plain or async. Signatures and docstrings describe them.
+
+        A tool may return these, alone or inside a list, dict, dataclass or model:
+
+        - Text, or anything that can be JSON.
+        - A `Media`, bytes or a `BytesIO`, which become an attachment.
+        - A Pillow image, which becomes an upright PNG, or a JPEG if it was opened from one.
+        - An MCP image, sound or resource, a data URI, or any object with a media type beside base64 in `data`, `blob`
+          or `base64`, also inside JSON text. If the gate refuses it, the model is told why. An MCP result with
+          `isError` is a failed call.
+        - With `overflow="convert"`, the bytes of any file, or a `Path` that is alone or beside other values in a
+          list. A list of nothing but paths, or a path in a dict, stays text.
+
+        A call that a server sends twice in one reply runs once. If the model has nothing to add after its tools have
+        run, `chat` returns what it said before them, which may be empty, and `ask` raises `ResponseError`.
+        """
         made = list(map(Tool, tools))
         by_name = {tool.spec.name: tool for tool in made}
         if twice := [tool.spec.name for tool in made if by_name[tool.spec.name] is not tool]:
@@ -261,7 +320,10 @@ class _Conversation:
         self._journal.tools = [tool.spec for tool in made]
 
     def add(self, prompt: str, *media: Attachment) -> None:
-        """Adds a message to the history without a request. It goes out with the next turn."""
+        """Adds a message to the history without a request. It goes out with the next turn.
+
+        It raises at once if the history with this message would pass one of the model's limits.
+        """
         message = user_message(prompt, media, self._planner.overflow.convert)
         # The estimate is read first, so that it cannot be ahead of the history.
         (edits, estimate), state = self._estimate, self._journal.state
@@ -271,7 +333,11 @@ class _Conversation:
         self._journal.add(message)
 
     def check(self, prompt: str, *media: Attachment) -> None:
-        """Raises any error that a turn with this message would raise before sending. Nothing is sent or changed."""
+        """Raises any error that a turn with this message would raise before sending. Nothing is sent or changed.
+
+        Give the turn the same `Media`, so that the file is read once. A wrong key or an outage shows only in the turn
+        itself.
+        """
         message = user_message(prompt, media, self._planner.overflow.convert)
         result_of(self._new_turn(message, None, stream=True).check())
 

@@ -35,6 +35,32 @@ def convert(
 
     An attachment that needs no change comes back as one part. A `ChatMediaWarning` names anything that is lost.
 
+    The history then keeps the parts, and not the original. `overflow="convert"` follows the same rules:
+
+    - An image over 2000 pixels long, and over three times as long as wide, becomes overlapping tiles of about 1568
+      pixels.
+    - A PDF's page becomes its text, read column by column, and an image of 1000 to 2000 pixels a side. A table's row
+      reads `| a | | c |`, and a form's field `[label: value]`. A page counts as a scan if pictures cover half of it
+      and it has under 40 characters outside its margins, or if its fonts name no characters. Dynamic XFA forms and
+      embedded files are losses. With `pages`, even a model that takes PDFs gets images and text.
+    - A video is remuxed if its codecs and size allow, and otherwise encoded with at most 1280 pixels a side and 15
+      frames a second. It becomes frames if the model takes no video, if there is room for under 200 kbit/s, or if it
+      has more pixels than five minutes of 1080p.
+    - Frames are spread evenly, one a second, from 4 to 32, without those that look like the one before. HLG and PQ
+      are tone-mapped. Subtitles and further tracks are losses.
+    - Sound is remuxed if it can be. Otherwise it becomes WAV, FLAC or AIFF, for up to 20 MB of lossless sound, or
+      MP3, AAC or Opus of 96 down to 16 kbit/s.
+    - An office file's numbers read as they are shown, and its dates as in ISO 8601. A formula without a result reads
+      `[=SUM(A2:B2), not calculated]`. The binary .doc, .xls, .xlsb and .ppt always have one general loss, since what
+      they hide cannot be listed.
+    - Media from inside a file is left out, as a loss, if the model does not take it or has no room for it.
+
+    An office file or a mail may unpack to 500 MB, span 4,000,000 cells with 600,000 values, and hold 2,000 parts and
+    200 inner files in 50 levels. A recording in a format that the gate refuses may become 600 MB.
+
+    A process runs one conversion for each core, and at most four. It keeps the latest 128 MB of the results of
+    `overflow="convert"`. Ctrl-C or cancelling a turn ends the child process at once.
+
     Args:
         source: A `Media`, a path or bytes. It may be any file that `overflow="convert"` takes.
         model_or_client: A model string, or a client, which adds the caps that its profile and history imply.

@@ -24,14 +24,30 @@ from ._clients import AsyncChatClient, ChatClient
 def fit(source: Media | StrPath | BytesLike, model_or_client: str | ChatClient | AsyncChatClient) -> Media:
     """Converts and shrinks an image until a model takes it and sees it as a person does.
 
-    An attachment that needs no change is returned untouched, and any other has no private metadata.
+    An attachment that fits already loses only its private metadata. So does a PDF, a sound or a video.
+
+    A converted image is upright, in sRGB, and has 8 bits a sample. Quality is lowered before pixels are given up, so
+    that text stays legible.
+
+    - JPEG, HEIC, AVIF and WebP become JPEG. The others become PNG, or JPEG if that is too large or they are large
+      photos.
+    - Transparency stays, unless the model takes no PNG or has `plain_images`. The image is then laid on white, or on
+      dark grey if it would vanish on white.
+    - Deep samples that span under a sixteenth of their range, such as 12 bits stored in 16, are stretched. A fax gets
+      square pixels. HDR and wide colour are mapped only by an ICC profile.
+    - Of several frames or pages only the first is kept, and a long strip is shrunk, each with a warning if that loses
+      something. `convert` gives all pages, and cuts a strip into tiles.
+
+    A client's earlier images are not changed. From Anthropic's 21st image on, an earlier one of over 2000 pixels a
+    side therefore needs `overflow` or `remove_media`.
 
     Args:
         source: A `Media`, a path or bytes. It may also be AVIF, BMP or TIFF.
         model_or_client: A model string, or a client, which adds the caps that its profile and history imply.
 
     Raises:
-        MediaLimitError: The image has over 250 million pixels, or the history leaves it no room.
+        MediaLimitError: The image has over 250 million pixels, or the history leaves it no room. For TIFF and WebP,
+            Pillow's `MAX_IMAGE_PIXELS` applies too.
         MediaUnsupportedError: The model takes no images, or not this PDF, sound or video.
     """
     spec, original = (

@@ -11,7 +11,12 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, kw_only=True)
 class Reply(Generic[T_co]):
-    """A model's answer, and what is known of the call that brought it."""
+    """A model's answer, and what is known of the call that brought it.
+
+    Generated media stays in the history, and goes back to each provider in the form that it takes. Bare samples of
+    speech become WAV. A generated file that the gate refuses, such as an SVG, raises `ResponseError`, whose `data`
+    has the bytes.
+    """
 
     text: str
     """The answer as `chat` would return it. It is empty if the model made only media."""

@@ -207,7 +207,15 @@ def chat(
     open_store: StoreOpener,
     **options: Any,
 ) -> None:
-    """Send PROMPT to a model, print its answer and save the conversation. - reads standard input."""
+    """Send PROMPT to a model, print its answer and save the conversation. - reads standard input.
+
+    Files are converted if the model does not take them. Keys come from the providers' usual environment variables.
+
+    --base-url, --profile and --overflow are not saved, so give them again. -c and --id refuse to send a conversation
+    to another address unless -m or --base-url is given.
+
+    -o names each file by the start of its hash, so it replaces none. The files of a reply that failed end in .bin.
+    """
     from ..chat import ChatClient
 
     add_remedy_words(

@@ -22,7 +22,10 @@ SNIFFED_BYTES = 1 << 20
 @click.option("-m", "--model", help="Also check that this model takes each file.")
 @json_option
 def sniff_files(files: tuple[str, ...], model: str | None, as_json: bool) -> None:
-    """Say what files really are, and whether they pass the gate. - is standard input."""
+    """Say what files really are, and whether they pass the gate. - is standard input.
+
+    It also gives the pixels of an image, the pages of a PDF, and the length of a recording.
+    """
     check = _check_for(model) if model else lambda _: None
     rows = []
     for file in files:

@@ -114,7 +114,11 @@ def tasks(file: Path, model: str, **options: Any) -> None:
 def serve(
     models: tuple[str, ...], host: str, port: int, allow_urls: bool, allow_private: bool, **options: Any
 ) -> None:
-    """Answer task requests over HTTP."""
+    """Answer task requests over HTTP.
+
+    The routes are POST /v1/tasks, /decide and /extract, which /openapi.json describes. If $CHATMEDIA_TOKEN is set,
+    callers must send it as a bearer token.
+    """
     from ..tasks import server
 
     settings = server.Settings(
@@ -168,7 +172,11 @@ def batch(
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Put one task request to each file, and write a table of the answers. Run it again to go on."""
+    """Put one task request to each file, and write a table of the answers. Run it again to go on.
+
+    Folders are searched to any depth, without hidden files, stores and linked folders. Files are converted if the
+    model does not take them. The exit code is 1 if a file failed or would be refused.
+    """
     from ..tasks import Batch
 
     is_table = output is not None and output.suffix.lower() in (".csv", ".jsonl")

@@ -1,4 +1,9 @@
-"""The hosts that a model string can name, as data. A new compatible host is one row of `HOSTS`."""
+"""The hosts that a model string can name, as data. A new compatible host is one row of `HOSTS`.
+
+Its `quirks` hold its departures from the wire format. Its limits go in a row of `TABLE` in `_profiles.py`, and its
+address and variables in `docs/hosts.md`. With its key set, `INT_TEST=1 INT_TEST_MODEL=MODEL pytest
+tests/chat/test_live.py` makes one real round trip, and `INT_TEST_BASE_URL` names another server.
+"""
 
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase

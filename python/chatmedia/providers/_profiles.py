@@ -1,4 +1,4 @@
-"""What each model takes, as data. `docs/models.md` is generated from this table."""
+"""What each model takes, as data. The table of models in `docs/hosts.md` is generated from it."""
 
 import os
 import re
@@ -16,7 +16,7 @@ MB = 10**6
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
-    """What one model takes. `docs/models.md` explains each field. A cap of None means that there is no cap."""
+    """What one model takes. `ProfileOptions` explains each field. A cap of None means that there is no cap."""
 
     wire: str = "completions"
     api_version: str = ""
@@ -51,7 +51,41 @@ class Profile:
 
 
 class ProfileOptions(TypedDict, total=False):
-    """The keys of `profile=`, which override what is known of a model. A cap of None means no cap."""
+    """The keys of `profile=`, which override what is known of a model. A cap of None means no cap.
+
+    Attributes:
+        wire: The format: `anthropic`, `responses`, `completions`, `gemini` or `claude`.
+        api_version: Anthropic's version header, or the version in Gemini's paths.
+        program: The name or path of the program for `claude-local`.
+        types: The MIME types taken: a list, or a mapping to their spellings on the wire.
+        tool_result_types: Those that may be inside a tool's result. Others follow it in a user's message.
+        animated_gif: Whether a GIF may have several frames.
+        plain_images: Whether the model is sent only opaque JPEG and PNG of 8 bits. llama.cpp drops alpha and may
+            lack WebP, and Ollama lacks GIF.
+        max_request_bytes: The whole request body.
+        max_images: Images in a request.
+        max_image_base64_bytes: One image, as base64.
+        max_image_side: An image's longer side, in pixels.
+        many_images: With more images than this, `max_image_side_when_many` applies.
+        many_includes_pdfs: Whether each PDF counts as one image toward `many_images`.
+        max_image_side_when_many: The longer side of each image in such a request.
+        max_image_patches: An image's area, in patches of 32x32 pixels.
+        max_document_bytes: One PDF.
+        max_total_document_bytes: All PDFs in a request.
+        max_pages: PDF pages in a request.
+        max_audio_base64_bytes: One sound, as base64.
+        max_videos: Videos in a request.
+        max_upload_bytes: One uploaded file. `None` means that the model takes no uploads.
+        max_audio_upload_bytes: One uploaded sound.
+        max_tokens: The default length of a reply, where the provider demands one.
+        temperature: Whether a temperature is taken. If not, it is left out with a warning.
+        structured_output: Whether a schema can be enforced. If not, `ask` puts it in the instructions.
+        binds_thinking: Whether a thinking block is valid only after the exact messages that it followed.
+        detail: Whether a `MediaPart`'s `detail` is taken. If not, it is left out.
+        logprobs: Whether tasks may ask for log-probabilities. If the server refuses, they ask again without.
+        finish_reason: Whether a Chat Completions stream must say why it ended. If not, `[DONE]` is enough.
+        cache_breakpoints: The most `cache_control` marks in a request. With 0, `cache=True` adds none.
+    """
 
     wire: Literal["anthropic", "responses", "completions", "gemini", "claude"]
     api_version: str

@@ -198,11 +198,27 @@ class Extraction(_Translatable):
 
 
 class DecideTask(Decision):
+    """A question whose answer is one of `options`, spelled as given.
+
+    With `probabilities`, an option gets the probability of the tokens that can begin only it, among the 20 likeliest.
+    If options begin alike, the model is shown them all with a letter, as in "B: not paid". A very small model may
+    then favour "A". Each probability depends on the answers to the tasks before it, and at a temperature above 0 the
+    value need not be the likeliest option.
+    """
+
     type: Literal["decide"]
     name: Name = aliased("name", "id")
 
 
 class ExtractTask(Extraction):
+    """An instruction whose answer is a value, an object with `keys`, or an object of a `schema`.
+
+    Without a schema, a value is a string, a number, a boolean, a list of strings or null. A schema is JSON Schema
+    2020-12. If its type is not "object", the result is `{"value": ...}`. Each property is in the result and, unless
+    it is a `const`, may be null. `oneOf` counts as `anyOf`, and references must point into the schema itself.
+    `patternProperties`, `additionalItems`, `$dynamicRef`, look-arounds and back-references are refused.
+    """
+
     type: Literal["extract"]
     name: Name = aliased("name", "id")
 
@@ -233,7 +249,20 @@ Task: TypeAlias = Annotated[DecideTask | ExtractTask, Field(discriminator="type"
 
 
 class TaskRequest(RequestBase):
-    """Some material, and the tasks to answer from it."""
+    """Some material, and the tasks to answer from it.
+
+    Give exactly one of `context`, a text that may be empty, and `messages`, a conversation. OpenAI's messages work
+    unchanged, except for tool calls and the ids of uploaded files. `images`, `audio` and `documents` join the last
+    user message. An input's `filename` is told to the model, and its `mime_type` is only a cross-check.
+
+    `model` is "decider-extractor-v1", which stands for the model that the caller or the server chose, or that model's
+    own name. `temperature` and `max_output_tokens` are sent only if given. `target_language` is the language of
+    extracted text. A task's own `target_language` and `probabilities` override the request's.
+
+    There are 1 to 100 `tasks`. As JSON they may have 1 MB, 10,000 objects and 100 patterns. An unknown field is an
+    error, and null is the same as leaving a field out. The aliases are `id` for `name`, `choices` for `options`,
+    `fields` for `keys`, `question` for an extraction's `instruction`, and `output_language` for `target_language`.
+    """
 
     tasks: Annotated[
         list[Task],

@@ -35,7 +35,7 @@ def run_tasks(
         client_options: The options of `ChatClient`.
 
     Raises:
-        pydantic.ValidationError: The request is not of the format.
+        pydantic.ValidationError: The request is not of the format. `validation_message` puts this in one line.
         ResponseError: The model did not answer every task in its shape.
     """
     return result_of(_respond(request, model, allow_private, dict(client_options)))

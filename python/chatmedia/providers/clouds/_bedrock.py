@@ -1,4 +1,13 @@
-"""Amazon Bedrock, by the routes that speak the vendors' own wire formats."""
+"""Amazon Bedrock, by the routes that speak the vendors' own wire formats.
+
+Mantle is `bedrock-mantle.REGION.api.aws`, and the runtime is `bedrock-runtime.REGION.amazonaws.com`. Other partitions
+have their own domains. A signed request reads its attachments twice, first for their hash.
+
+A container's role needs `AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE` beside `AWS_CONTAINER_CREDENTIALS_FULL_URI`. A web
+identity needs `AWS_ROLE_ARN` beside `AWS_WEB_IDENTITY_TOKEN_FILE` and, outside `amazonaws.com`,
+`AWS_ENDPOINT_URL_STS`. The instance's role is not asked if `AWS_PROFILE` or `AWS_DEFAULT_PROFILE` is set, or
+`AWS_EC2_METADATA_DISABLED` is "true".
+"""
 
 import os
 import re

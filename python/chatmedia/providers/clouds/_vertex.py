@@ -1,4 +1,8 @@
-"""Google Cloud's Vertex AI, for Gemini and Claude."""
+"""Google Cloud's Vertex AI, for Gemini and Claude.
+
+A base URL that ends in `/projects/PROJECT/locations/LOCATION` sets both for one client. A key counts as an OAuth
+token if it begins with `ya29.` or `eyJ`. `GOOGLE_API_KEY` is not read, because it belongs to `gemini:`.
+"""
 
 import re
 import threading

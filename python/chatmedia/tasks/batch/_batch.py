@@ -36,6 +36,15 @@ class Batch:
 
     The answers are also kept in `TABLE.progress`, so that a later run asks only for what is missing.
 
+    They are found by each file's name and content, so a folder may move. Another request, model, `base_url`,
+    `profile`, `system`, `max_tokens`, `temperature`, `extra_body`, `helper` or `keep_metadata` needs new answers. The
+    table has the files that the latest run named, and only its owner can read it.
+
+    A CSV table is UTF-8 with a byte order mark and commas. It has a column for each decision, each key of an
+    extraction and each probability, such as `paid.p(yes)`. Lists and nested objects are JSON text, control characters
+    are escaped, and a text is cut after 32,000 characters. A line of JSON Lines is a `BatchRow`. The tokens include
+    those of invalid answers.
+
     Args:
         request: As for `run_tasks`, but it needs no `model` and no `context`.
         paths: Files and folders, or one of them. Folders are searched to any depth, without hidden files.
@@ -83,6 +92,9 @@ class Batch:
 
     def estimate(self, *, progress: ProgressFunction | None = None) -> BatchEstimate:
         """Says what `run` would refuse, convert and spend. It sends nothing to the model, and needs no key.
+
+        Four characters count as a token, and media counts by the providers' formulas at their default detail. The
+        price is the list price of the input, without caching, whatever the `base_url`.
 
         Args:
             progress: Gets the number of files that are done, and their total.

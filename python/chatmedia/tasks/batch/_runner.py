@@ -48,6 +48,8 @@ def run_batch(
 ) -> Generator[tuple[S, TaskResponse | ChatMediaError | OSError], None, None]:
     """Puts the request to each input by itself, and yields each input with its response or error when that is ready.
 
+    Nothing is kept on disk, and leaving the loop cancels the requests that are in flight.
+
     Args:
         request: As for `run_tasks`, but it needs no `model` and no `context`.
         inputs: Paths, `Media` or `TextPart`. They are taken one by one, as workers become free.

@@ -22,7 +22,35 @@ SECONDS_TO_FINISH = 30
 
 
 def serve(settings: Settings, host: str, port: int, on_listening: Callable[[str], object]) -> None:
-    """Answers task requests until the process is told to stop. `on_listening` gets the server's URL."""
+    """Answers task requests until the process is told to stop. `on_listening` gets the server's URL.
+
+    Without a token it requires a loopback `Host`, and it always requires the JSON content type, so no web page can
+    drive it. A caller that hangs up ends its call to the model.
+
+    An error is `{"error": {"type", "message", "param", "code"}}`, where `param` is a field such as `tasks[1].name`.
+    These are the statuses, types and codes:
+
+    - 400 invalid_request_error: invalid_json, missing_input, conflicting_input, unknown_field, missing_field,
+      invalid_value, invalid_schema, too_few_tasks, media_rejected, media_unsupported.
+    - 401 authentication_error: invalid_token.
+    - 403 permission_error: model_not_offered, host_not_allowed.
+    - 408 invalid_request_error: request_timeout. A body must bring 16 kB in every 20 seconds, and end within 15
+      minutes.
+    - 413 invalid_request_error: request_too_large. The limits are 64 MB, and a million commas and opening brackets.
+    - 415 invalid_request_error: unsupported_content_type.
+    - 422 validation_error: invalid_task_name, out_of_range.
+    - 429 rate_limit_error: rate_limit_exceeded for the provider's limit, or server_busy. Both come with
+      `Retry-After`.
+    - 502 api_error: no code if the provider failed, or the `reason` of a `ResponseError`.
+
+    The requests in flight share 128 MB of bodies, 2 million commas and opening brackets, and 256 MB of fetched files.
+    The smallest request that waits for room goes first, and one that has waited a minute gets server_busy. A small
+    request without links never waits for room.
+
+    There are at most 1,000 connections, or (N - 32) / 3 under `ulimit -Hn N`. When all are taken, one whose caller
+    has kept the server waiting for a second is closed. A connection is also closed after 10 seconds without complete
+    headers, 30 seconds of an unread reply, or 5 idle seconds.
+    """
     for name in settings.models:
         ChatClient(name, **settings.client_options)._model.check_installed()
     if not re.fullmatch("[!-~]*", settings.token):
