@@ -63,9 +63,10 @@ def folder(tmp_path):
         "stuck.jsonl": bytes(stuck_logs.Session().user(stuck_logs.image(png()[:1500]))),
         "photos/first.jpg": made("jpeg"),
         "photos/second.png": png(),
+        "scans/a.pdf": made("pdf"),
     }
-    (tmp_path / "work/photos").mkdir(parents=True)
     for name, data in files.items():
+        (tmp_path / "work" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "work" / name).write_bytes(data)
     return tmp_path / "work"
 
