@@ -102,6 +102,13 @@ def test_equal_messages_of_two_saved_conversations_are_two_hits(store):
     assert sorted(hit.source for hit in Catalog(store).search("same")) == ["a", "b"]
 
 
+def test_since_finds_the_messages_of_a_saved_conversation_that_began_earlier(store):
+    store.save(Snapshot(messages=[Message("user", "deadlock")], created_at=datetime(2020, 1, 1, tzinfo=UTC)))
+    catalog = Catalog(store)
+    limits = [{"since": "1d"}, {"until": "2020-01-02"}, {"until": "2019-12-30"}, {"since": "2999-01-01"}]
+    assert [len(list(catalog.search("deadlock", **each))) for each in limits] == [1, 1, 0, 0]
+
+
 def test_the_filters(catalog, logs):
     PaidSession(logs / "a.jsonl", "2026-03-01", "/work/app").user("word one").reply("Yes", model="gpt-5")
     PaidSession(logs / "b.jsonl", "2026-03-10", "/work/app2").user("word two").reply(

@@ -47,6 +47,10 @@ class Conditions(NamedTuple):
     title: str
     """The title of `c` that is to be shown."""
 
+    def within(self, time: str) -> str:
+        """The condition on a column of times. A saved conversation's messages may be from any time of its life."""
+        return f"(c.saved IS NOT NULL OR {time} >= :start) AND {time} < :end"
+
 
 def conditions(
     connection: Connection, filters: Filters, *, with_plain: bool = False, masks_titles: bool = False

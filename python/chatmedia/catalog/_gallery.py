@@ -25,7 +25,7 @@ def gallery(connection: Connection, conditions: Conditions) -> list[GalleryItem]
     rows = connection.execute(
         f"SELECT s.kind, s.address, c.number, m.message || '.' || m.block, {conditions.title}, m.mime_type, max(m.time) "
         "FROM media m JOIN conversations c ON c.id = m.conversation JOIN sources s ON s.id = c.source "
-        f"WHERE {conditions.where} AND m.time >= :start AND m.time < :end GROUP BY m.hash "
+        f"WHERE {conditions.where} AND {conditions.within('m.time')} GROUP BY m.hash "
         "ORDER BY 7 DESC, c.id, m.message DESC, m.block DESC",
         conditions.values,
     )

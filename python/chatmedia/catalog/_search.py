@@ -98,7 +98,7 @@ class Search:
         self._matching = (
             "FROM terms CROSS JOIN events e ON e.id = terms.rowid CROSS JOIN conversations c ON c.id = e.conversation "
             f"WHERE terms MATCH :expression AND e.kind IN ({', '.join(map(str, kinds))}) AND {conditions.where} "
-            "AND e.time >= :start AND e.time < :end AND NOT (c.is_copy AND NOT e.is_timed)"
+            f"AND {conditions.within('e.time')} AND NOT (c.is_copy AND NOT e.is_timed)"
         )
         self._conversation = cache(self._read_conversation)
         self._unreadable: set[str] = set()

@@ -76,9 +76,13 @@ def serve(
         on_listening(url_of(listener) + path)
         if browser and has_browser():
             open_in_browser(f"{url_of(listener)}/{app.invite(path)}/")
+        thresholds = gc.get_threshold()
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-        # Uvicorn would print a traceback for each player that is still connected at the end.
-        run(app, listener, connection_limit(), SECONDS_TO_FINISH, quiet=True)
+        try:
+            # Uvicorn would print a traceback for each player that is still connected at the end.
+            run(app, listener, connection_limit(), SECONDS_TO_FINISH, quiet=True)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 def _whole_store(get_store: StoreGetter) -> FileStore | ObjectStore:
