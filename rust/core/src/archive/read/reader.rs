@@ -15,7 +15,7 @@ use crate::scan::Pointer;
 use crate::work::Work;
 use crate::{Error, Result};
 
-const CACHE_BYTES: usize = 96 << 20;
+const CACHE_BYTES: usize = 80 << 20;
 /// About this much is fetched at a time, in parallel.
 const BATCH_BYTES: u64 = 16 << 20;
 /// A blob is streamed if it or its text is longer than this.
