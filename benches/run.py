@@ -23,6 +23,7 @@ CASES = {
     "small-logs": "`add` after `touch`, `add --rm` and `erase` among many compacted logs",
     "collect": "`collect` of many logs, again with nothing new, and the idle cost of `--watch`",
     "real-logs": "`add`, `compact`, `grep` and `restore` against one solid `tar` through zstd; needs --real-logs",
+    "real-screenshots": "`compact --media` against `zstd -19`, and reading a picture; needs --real-screenshots",
     "catalog": "The catalog's first build, `search`, `ls` and `stats`; needs --real-logs and 6 GB of disk",
     "secrets": "`secrets`, and `erase --text-file` of one key; needs --real-logs",
     "s3": "Turns and a listing on a distant bucket; needs SeaweedFS",
@@ -63,6 +64,7 @@ def parse_options() -> argparse.Namespace:
         metavar="FOLDER",
         help="a folder of Claude Code logs, for real-logs, catalog and secrets",
     )
+    option("--real-screenshots", type=Path, metavar="FOLDER", help="a folder of PNGs, for real-screenshots")
     option("--cold", action="store_true", help="for pack and huge-files: do not touch memory first")
     option("--data", type=Path, metavar="FOLDER", help="keep the archive's workloads here, and reuse them")
     option("--json", type=Path, metavar="FILE", help="keep each case's latest figures in this file")
@@ -91,7 +93,7 @@ def run_case(name: str, setting: Setting) -> list[Row]:
 def main() -> None:
     options = parse_options()
     if options.list:
-        print("\n".join(f"{name:12} {subject}" for name, subject in CASES.items()))
+        print("\n".join(f"{name:16} {subject}" for name, subject in CASES.items()))
         return
     record = open_record(options.json, options.scale)
     compile_chatmedia()

@@ -15,6 +15,7 @@ class Setting:
         self.scale: float = options.scale
         self.logs: int | None = options.logs
         self.real_logs: Path | None = options.real_logs
+        self.real_screenshots: Path | None = options.real_screenshots
         self.cold: bool = options.cold
         self._options = options
 

@@ -1,5 +1,6 @@
-"""Real logs, which the user supplies, and larger sets that are made from them."""
+"""Real logs and screenshots, which the user supplies, and larger sets that are made from them."""
 
+import base64
 import json
 import re
 import shutil
@@ -19,6 +20,25 @@ def real_logs(setting: Setting) -> Path:
     if not setting.real_logs:
         sys.exit("This case needs a folder of Claude Code logs; name it with --real-logs.")
     return setting.real_logs.absolute()
+
+
+def real_screenshots(setting: Setting) -> list[Path]:
+    if not setting.real_screenshots:
+        sys.exit("This case needs a folder of PNG screenshots; name it with --real-screenshots.")
+    # WebVoyager has each screenshot twice, and its agent saw the one with boxes.
+    return sorted(path for path in setting.real_screenshots.rglob("*.png") if "no_box" not in path.name)
+
+
+def screenshot_logs(pictures: list[Path], target: Path) -> Path:
+    """Fills a folder with one log for each folder of pictures, in which each picture is a message."""
+    target.mkdir(parents=True)
+    folders = sorted({path.parent for path in pictures})
+    for path in pictures:
+        data = base64.b64encode(path.read_bytes()).decode()
+        block = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+        with (target / f"{folders.index(path.parent):04}.jsonl").open("a", encoding="ascii") as log:
+            log.write(json.dumps({"role": "user", "content": [block]}) + "\n")
+    return target
 
 
 def multiplied(logs: Path, folder: Path, size: int) -> Path:

@@ -155,6 +155,11 @@ class CompactReport:
     """The replaced text that is kept for the grace period."""
     retired_until: datetime | None
     """From this time on, `prune` or `compact` frees all of that."""
+    recompressed: int
+    """The PNGs that `media=True` has stored as WebP."""
+    media_bytes_saved: int
+    media_busy: int
+    """The PNGs that a running writer held, and that have been left as they are."""
     failures: tuple[str, ...]
     """A message for each thing that is damaged, and has been left as it is."""
 

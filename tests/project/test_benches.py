@@ -15,6 +15,7 @@ import pytest
 from chatmedia import FileStore
 from support import run
 from support.format_reader import with_parity
+from support.screenshots import screenshot
 from support.skips import require
 from support.systems import needs_posix
 from support.viewer import Session, call
@@ -121,6 +122,17 @@ def test_the_cases_on_real_logs_run_on_a_made_up_one(tmp_path):
     assert (done.returncode, "| large " in done.stdout, "| erase " in done.stdout) == (0, True, True), (
         done.stderr
     )
+
+
+@needs_shell
+@pytest.mark.slow
+def test_the_case_on_real_screenshots_runs_on_made_up_ones(tmp_path):
+    require("zstd")
+    for seed in range(2):
+        (tmp_path / f"task {seed}").mkdir()
+        (tmp_path / f"task {seed}" / "screenshot.png").write_bytes(screenshot(seed))
+    done = smallest("real-screenshots", "--real-screenshots", tmp_path)
+    assert (done.returncode, "| compact --media " in done.stdout) == (0, True), done.stderr
 
 
 @pytest.mark.slow

@@ -240,22 +240,31 @@ def _with_retired(lines: list[str], report: PruneReport | CompactReport, *, is_i
 
 
 @click.command()
+@click.option("--media", is_flag=True, help="Also store PNGs as lossless WebP. They read back exactly.")
 @_grace_option
 @store_options
 @json_option
 @quiet_option
-def compact(grace: timedelta, open_store: StoreOpener, as_json: bool, quiet: bool) -> None:
+def compact(media: bool, grace: timedelta, open_store: StoreOpener, as_json: bool, quiet: bool) -> None:
     """Give the archive its smallest form."""
     store, failures = open_store(), Failures()
     with ProgressBar("compacting", quiet=quiet) as progress, failures.counting_warnings():
-        report = store.compact(grace=grace, progress=progress)
+        report = store.compact(media=media, grace=grace, progress=progress)
     sizes = f"{size_in_words(report.bytes_before)} -> {size_in_words(report.bytes_after)}"
     lines = [f"{counted(report.rewritten, 'transcript')} rewritten; the archive's text: {sizes}"]
     if report.busy:
         lines.append(
             f"{counted(report.busy, 'transcript')} in use and not rewritten; run compact again later"
         )
-    lines = _with_retired(lines, report, is_idle=not (report.rewritten or report.busy))
+    if media:
+        saved = size_in_words(report.media_bytes_saved)
+        lines.append(f"{counted(report.recompressed, 'picture')} recompressed, which saves {saved}")
+    if report.media_busy:
+        lines.append(
+            f"{counted(report.media_busy, 'picture')} in use and not recompressed; run compact again later"
+        )
+    is_idle = not (report.rewritten or report.busy or report.recompressed or report.media_busy)
+    lines = _with_retired(lines, report, is_idle=is_idle)
     summarise(asdict(report), lines, as_json=as_json, quiet=quiet)
     failures.exit()
 

@@ -326,16 +326,19 @@ class _Store:
         return repair(self._core, stores, files, progress)
 
     def compact(
-        self, *, grace: timedelta = timedelta(days=1), progress: ProgressFunction | None = None
+        self, *, media: bool = False, grace: timedelta = timedelta(days=1), progress: ProgressFunction | None = None
     ) -> CompactReport:
         """Gives the archive's text its smallest form. The files that it replaces are retired, as by `prune`.
+
+        With `media`, it also stores each PNG as a lossless WebP that rebuilds it exactly, if that saves a tenth.
+        Its hash and every read stay those of the PNG, but reading it takes longer.
 
         It can be interrupted, and is safe beside readers and writers. What is damaged is left as it is, and the
         report and a warning name it.
         """
         from ._maintenance import compact
 
-        return compact(self._core, grace, progress)
+        return compact(self._core, grace, media, progress)
 
     def disk_usage(
         self, ref: str | bytes | None = None, *, progress: ProgressFunction | None = None

@@ -38,8 +38,8 @@ impl Maintenance {
         self.run(py, bar, |on_total, work| self.0.check(deep, on_total, work))
     }
 
-    fn compact(&self, py: Python, grace: Duration, bar: Option<Bar>) -> PyResult<String> {
-        self.run(py, bar, |on_total, work| self.0.compact(grace, on_total, work))
+    fn compact(&self, py: Python, grace: Duration, media: bool, bar: Option<Bar>) -> PyResult<String> {
+        self.run(py, bar, |on_total, work| self.0.compact(grace, media, on_total, work))
     }
 
     /// Each file has its path, its name, and whether it is to be decompressed.

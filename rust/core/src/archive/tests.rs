@@ -93,7 +93,7 @@ fn any_text_comes_back_after_adding_growing_and_compacting() {
         assert_holds(&store, &seed.to_string(), &text, &mut rng);
         texts.push(text);
     }
-    store.compact(std::time::Duration::ZERO, &|_| {}, &Work::default()).unwrap();
+    store.compact(std::time::Duration::ZERO, false, &|_| {}, &Work::default()).unwrap();
     for (seed, text) in texts.iter().enumerate() {
         assert_holds(&store, &seed.to_string(), text, &mut Rng::with_seed(1));
     }

@@ -14,12 +14,11 @@ use crate::hash::Digest;
 use crate::work::Work;
 use crate::{Error, Result};
 
-const CAPACITY: usize = 64 << 20;
 /// A larger blob is streamed.
 const MAX_BLOB: u64 = 16 << 20;
 
 #[derive(Default)]
-pub(super) struct Cache(Mutex<State>);
+pub(super) struct Cache<const CAPACITY: usize = { 64 << 20 }>(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -34,11 +33,11 @@ impl State {
         self.size -= self.contents.remove(&stem).map_or(0, |content| content.len());
     }
 
-    fn insert(&mut self, stem: Stem, content: Bytes) {
+    fn insert(&mut self, stem: Stem, content: Bytes, capacity: usize) {
         self.remove(stem);
         // The next hash is as good as a random one. Turns read their attachments in a cycle, so dropping the
         // oldest would leave a conversation that is larger than the cache without a single hit.
-        while self.size + content.len() > CAPACITY
+        while self.size + content.len() > capacity
             && let Some((&next, _)) = self.contents.range(stem..).chain(&self.contents).next()
         {
             self.remove(next);
@@ -48,9 +47,31 @@ impl State {
     }
 }
 
-impl Cache {
+impl<const CAPACITY: usize> Cache<CAPACITY> {
     fn with<T>(&self, job: impl FnOnce(&mut State) -> T) -> T {
         without_fork(|| job(&mut self.0.lock()))
+    }
+
+    pub fn get_or_make<E>(
+        &self,
+        stem: Stem,
+        make: impl FnOnce() -> std::result::Result<Bytes, E>,
+    ) -> std::result::Result<Bytes, E> {
+        let (cached, removals) = self.with(|state| (state.contents.get(&stem).cloned(), state.removals));
+        cached.map_or_else(|| make().inspect(|content| self.keep(stem, content, removals)), Ok)
+    }
+
+    /// `removals` is their count from before the content was read.
+    fn keep(&self, stem: Stem, content: &Bytes, removals: u64) {
+        self.with(|state| {
+            if state.removals == removals {
+                state.insert(stem, content.clone(), CAPACITY);
+            }
+        });
+    }
+
+    pub fn clear(&self) {
+        self.with(|state| *state = State { removals: state.removals + 1, ..State::default() });
     }
 
     pub fn forget(&self, stem: Stem) {
@@ -84,11 +105,7 @@ impl Blobs {
             work.check()?;
         }
         let content = Bytes::from(content);
-        self.cache.with(|state| {
-            if state.removals == removals {
-                state.insert(stem, content.clone());
-            }
-        });
+        self.cache.keep(stem, &content, removals);
         Ok(Some(content))
     }
 

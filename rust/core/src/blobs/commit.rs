@@ -81,7 +81,7 @@ impl Commit {
         let frames = Blobs::frames(storage);
         for (kind, digest, file_type) in &self.held {
             let key = &if *kind == BlobKind::Frame { &frames } else { &self.blobs }.key(digest, *file_type);
-            if storage.backend.size(key).map_err(storage.failed("read", key))?.is_none() {
+            if self.blobs.present_key(key).map_err(storage.failed("read", key))?.is_none() {
                 return Err(Error::Store(format!(
                     "{} was pruned while it was being written, since tmp/ had been emptied; try again",
                     storage.describe(key)
@@ -115,7 +115,7 @@ impl Commit {
     /// Must be called before a root names the blobs.
     pub(crate) fn sync_blobs(&mut self) -> Result<()> {
         let storage = &self.blobs.storage;
-        storage.backend.sync(&std::mem::take(&mut self.unsynced)).map_err(storage.failed("sync", "blobs"))
+        self.blobs.sync_keys(&std::mem::take(&mut self.unsynced)).map_err(storage.failed("sync", "blobs"))
     }
 }
 

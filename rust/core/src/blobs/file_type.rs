@@ -39,6 +39,7 @@ const TYPES: [(&str, &str); 26] = [
 
 impl FileType {
     pub const UNKNOWN: Self = Self(0);
+    pub const PNG: Self = Self(1);
 
     pub fn all() -> impl Iterator<Item = Self> {
         (0..TYPES.len() as u8).map(Self)

@@ -3,7 +3,10 @@
 mod cache;
 mod commit;
 mod file_type;
+pub mod png;
 mod reader;
+mod recompress;
+mod stored;
 mod sweep;
 mod transfer;
 mod verifier;
@@ -15,6 +18,8 @@ pub use commit::Commit;
 pub(crate) use commit::Step;
 pub use file_type::FileType;
 pub use reader::BlobReader;
+pub(crate) use recompress::Recompressed;
+pub(crate) use stored::Head;
 pub(crate) use sweep::BlobFile;
 pub(crate) use transfer::Transfer;
 pub(crate) use verifier::Verifier;
@@ -67,16 +72,23 @@ pub struct Blobs {
     pub(crate) storage: Storage,
     pub(crate) kind: BlobKind,
     cache: Arc<cache::Cache>,
+    /// The PNGs that have been rebuilt lately.
+    rebuilt: Arc<cache::Cache<{ 32 << 20 }>>,
 }
 
 impl Blobs {
     pub fn media(storage: Storage) -> Self {
-        Self { storage, kind: BlobKind::Media, cache: Arc::default() }
+        Self { storage, kind: BlobKind::Media, cache: Arc::default(), rebuilt: Arc::default() }
     }
 
     /// The frames of the text pool, which are written, claimed and swept like media.
     pub(crate) fn frames(storage: &Storage) -> Self {
-        Self { storage: storage.with_parity(), kind: BlobKind::Frame, cache: Arc::default() }
+        Self {
+            storage: storage.with_parity(),
+            kind: BlobKind::Frame,
+            cache: Arc::default(),
+            rebuilt: Arc::default(),
+        }
     }
 
     pub fn algorithm(&self) -> Algorithm {
@@ -119,6 +131,8 @@ impl Blobs {
         let (stem, rest) = key.strip_prefix(self.kind.folder())?.strip_prefix('/')?.split_at_checked(64)?;
         let file_type = if self.storage.is_encrypted() {
             rest.is_empty().then_some(FileType::UNKNOWN)?
+        } else if self.kind == BlobKind::Media && rest.strip_suffix(stored::WEBP_SUFFIX) == Some(".png") {
+            FileType::PNG
         } else {
             FileType::all().find(|known| rest.strip_prefix('.') == Some(self.extension(*known)))?
         };

@@ -2,8 +2,9 @@
 
 use std::io::{self, Read};
 
+use super::stored::under_either_key;
 use super::{Blob, Blobs, FileType};
-use crate::backend::LOOKUP_COST;
+use crate::backend::{LOOKUP_COST, Opened};
 use crate::hash::{Algorithm, Digest, Hasher};
 use crate::memory::front;
 use crate::work::Work;
@@ -37,36 +38,58 @@ impl Blobs {
 
     /// Looks for a blob under the likely extension first. The hash alone is its identity.
     pub(crate) fn find(&self, digest: Digest, likely: FileType) -> Result<Option<Blob>> {
+        self.find_file(digest, likely)?.map(|file| self.measure(file)).transpose()
+    }
+
+    /// Like [`Self::find`], but quicker if the description is right.
+    pub(crate) fn find_described(&self, described: &Blob) -> Result<Option<Blob>> {
+        let file = self.find_file(described.digest, described.file_type)?;
+        file.map(|file| if file.size == described.size { Ok(file) } else { self.measure(file) }).transpose()
+    }
+
+    /// Replaces the size of a blob's file with that of the blob.
+    fn measure(&self, file: Blob) -> Result<Blob> {
+        Ok(Blob { size: self.blob_size(&self.key(&file.digest, file.file_type), file.size)?, ..file })
+    }
+
+    /// Like [`Self::find`], but the size is that of the file.
+    fn find_file(&self, digest: Digest, likely: FileType) -> Result<Option<Blob>> {
         let found = self.find_as(digest, likely)?;
         if found.is_some() || self.storage.is_encrypted() {
             return Ok(found);
         }
         let folder = self.kind.folder();
         let stem = format!("{folder}/{digest}.");
-        let others: Vec<_> =
-            match self.storage.backend.keys_starting(&stem).map_err(self.storage.failed("list", folder))? {
-                Some(keys) => keys.iter().filter_map(|key| Some(self.parse_key(key)?.1)).collect(),
-                None => FileType::all().filter(|other| *other != likely).collect(),
-            };
-        others.into_iter().find_map(|file_type| self.find_as(digest, file_type).transpose()).transpose()
+        let Some(keys) =
+            self.storage.backend.keys_starting(&stem).map_err(self.storage.failed("list", folder))?
+        else {
+            let mut others = FileType::all().filter(|other| *other != likely);
+            return others.find_map(|file_type| self.find_as(digest, file_type).transpose()).transpose();
+        };
+        for (key, (_, file_type)) in keys.iter().filter_map(|key| Some((key, self.parse_key(key)?))) {
+            if let Some(size) = self.storage.files.size(key).map_err(self.storage.failed("read", key))? {
+                return Ok(Some(Blob { digest, file_type, size }));
+            }
+        }
+        Ok(None)
     }
 
-    fn find_as(&self, digest: Digest, file_type: FileType) -> Result<Option<Blob>> {
-        let key = self.key(&digest, file_type);
-        let size = self.storage.files.size(&key).map_err(self.storage.failed("read", &key))?;
-        Ok(size.map(|size| Blob { digest, file_type, size }))
+    pub(super) fn find_as(&self, digest: Digest, file_type: FileType) -> Result<Option<Blob>> {
+        let (key, size) = (self.key(&digest, file_type), |key: &str| self.storage.files.size(key));
+        let size = if self.renames_recompressed() { under_either_key(&key, size) } else { size(&key) };
+        Ok(size.map_err(self.storage.failed("read", &key))?.map(|size| Blob { digest, file_type, size }))
     }
 
     /// The stored blob that an untrusted description names, once its size has proved right.
     pub fn locate(&self, algorithm: Algorithm, described: &Blob) -> Result<Blob> {
-        match self.find(described.digest, described.file_type)?.filter(|_| algorithm == self.algorithm()) {
+        match self.find_described(described)?.filter(|_| algorithm == self.algorithm()) {
             None => Err(self.missing(algorithm, described)),
             Some(found) if found.size != described.size => Err(self.wrong_size(described, found.size)),
             Some(found) => Ok(found),
         }
     }
 
-    /// Returns those of the given blobs that are in the store.
+    /// Returns those of the given blobs that are in the store, each with the size of its file.
     pub fn existing(
         &self,
         digests: impl Iterator<Item = (Digest, FileType)>,
@@ -74,17 +97,22 @@ impl Blobs {
     ) -> Result<Vec<Blob>> {
         let digests: Vec<_> = digests.collect();
         let cost = digests.len() * LOOKUP_COST;
-        let found = work.map(digests, cost, |(): &mut (), (digest, likely)| self.find(digest, likely))?;
+        let found =
+            work.map(digests, cost, |(): &mut (), (digest, likely)| self.find_file(digest, likely))?;
         Ok(found.into_iter().flatten().collect())
     }
 
     fn open_blob(&self, blob: &Blob) -> Result<Box<dyn Read + Send>> {
-        let key = self.key(&blob.digest, blob.file_type);
-        match self.storage.files.open(&key).map_err(|cause| self.unreadable(blob, cause))? {
-            None => Err(self.missing(self.algorithm(), blob)),
-            Some(file) if file.size != blob.size => Err(self.wrong_size(blob, file.size)),
-            Some(file) => Ok(file.reader),
+        match self.open_expecting(blob, Some(blob.size))? {
+            file if file.size != blob.size => Err(self.wrong_size(blob, file.size)),
+            file => Ok(file.reader),
         }
+    }
+
+    fn open_expecting(&self, blob: &Blob, size: Option<u64>) -> Result<Opened> {
+        let file = self.open_content(&self.key(&blob.digest, blob.file_type), size);
+        file.map_err(|cause| self.unreadable(blob, cause))?
+            .ok_or_else(|| self.missing(self.algorithm(), blob))
     }
 
     fn unreadable(&self, blob: &Blob, cause: io::Error) -> Error {
@@ -115,21 +143,18 @@ impl Blobs {
     }
 
     pub fn reader(&self, blob: &Blob) -> Result<BlobReader> {
-        let (reader, hasher) = (self.open_blob(blob)?, Some(self.algorithm().hasher()));
-        Ok(BlobReader {
-            blobs: self.clone(),
-            blob: *blob,
-            reader,
-            hasher,
-            left: blob.size,
-            chunk: Vec::new(),
-        })
+        Ok(self.verifying(*blob, self.open_blob(blob)?))
     }
 
-    /// Reads a range of a blob's file without verifying it. A file that is gone or does not decrypt is empty.
-    pub(crate) fn peek(&self, key: &str, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
-        let part = self.storage.unless_damaged(key, self.storage.files.read_range(key, range))?;
-        Ok(part.map(|part| part.bytes).unwrap_or_default())
+    /// Like [`Self::reader`], for a blob that is known only from a listing.
+    pub(super) fn reader_of_any_size(&self, blob: &Blob) -> Result<BlobReader> {
+        let file = self.open_expecting(blob, None)?;
+        Ok(self.verifying(Blob { size: file.size, ..*blob }, file.reader))
+    }
+
+    fn verifying(&self, blob: Blob, reader: Box<dyn Read + Send>) -> BlobReader {
+        let hasher = Some(self.algorithm().hasher());
+        BlobReader { blobs: self.clone(), blob, reader, hasher, left: blob.size, chunk: Vec::new() }
     }
 
     /// Fills `out` from a position in a located blob, without verifying it.
@@ -140,8 +165,14 @@ impl Blobs {
         let key = self.key(&blob.digest, blob.file_type);
         let part = self.storage.files.read_range(&key, at..at + out.len() as u64);
         let part = part.map_err(|cause| self.unreadable(blob, cause))?;
-        let part = part.ok_or_else(|| self.missing(self.algorithm(), blob))?;
-        part.bytes.as_slice().read_exact(out).map_err(|cause| self.unreadable(blob, cause))
+        let read = if let Some(part) = part.filter(|part| part.file_size == blob.size) {
+            part.bytes.as_slice().read_exact(out)
+        } else {
+            // It is recompressed, or else opening it tells what is wrong.
+            let mut content = self.open_blob(blob)?;
+            io::copy(&mut content.by_ref().take(at), &mut io::sink()).and_then(|_| content.read_exact(out))
+        };
+        read.map_err(|cause| self.unreadable(blob, cause))
     }
 
     pub fn verify(&self, blob: &Blob, work: &Work) -> Result<()> {

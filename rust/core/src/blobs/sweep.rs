@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::time::SystemTime;
 
 use super::reader::CHUNK;
+use super::stored::twin_of;
 use super::{Blob, BlobKind, Blobs, FileType, Stem};
 use crate::Result;
 use crate::backend::{Entry, Guard};
@@ -17,7 +18,7 @@ pub struct BlobFile {
     pub stem: Stem,
     pub key: String,
     file_type: FileType,
-    /// The size of the file, which in an encrypted store is more than that of the blob.
+    /// The size of the file, which differs from that of the blob if it is encrypted or recompressed.
     pub stored_size: u64,
     pub modified: SystemTime,
     pub tag: Option<String>,
@@ -26,16 +27,31 @@ pub struct BlobFile {
 impl Blobs {
     /// They come in the order of their keys. Files that the store did not write are left out.
     pub(crate) fn list(&self) -> Result<Vec<BlobFile>> {
-        let blob_file = |Entry { key, size, modified, tag }| {
-            let (stem, file_type) = self.parse_key(&key)?;
-            Some(BlobFile { kind: self.kind, stem, key, file_type, stored_size: size, modified, tag })
-        };
-        let mut files: Vec<_> =
-            self.storage.entries(self.kind.folder())?.into_iter().filter_map(blob_file).collect();
+        let mut files = self.list_once()?;
+        if self.renames_recompressed() {
+            // A PNG that is recompressed while its folder is listed can be missed under both names.
+            let (folder, stems) = (self.kind.folder(), files.iter().map(|file| file.stem));
+            let stems: HashSet<Stem> = stems.collect();
+            let is_missed = |key: &String| {
+                self.parse_key(key).is_some_and(|(stem, _)| !stems.contains(&stem)) && twin_of(key).is_some()
+            };
+            if self.storage.keys_in(folder)?.iter().any(is_missed) {
+                files.extend(self.list_once()?.into_iter().filter(|file| is_missed(&file.key)));
+            }
+        }
         files.sort_by(|one, other| one.key.cmp(&other.key));
         Ok(files)
     }
 
+    fn list_once(&self) -> Result<Vec<BlobFile>> {
+        let blob_file = |Entry { key, size, modified, tag }| {
+            let (stem, file_type) = self.parse_key(&key)?;
+            Some(BlobFile { kind: self.kind, stem, key, file_type, stored_size: size, modified, tag })
+        };
+        Ok(self.storage.entries(self.kind.folder())?.into_iter().filter_map(blob_file).collect())
+    }
+
+    /// Its size is that of the file, which is too small if it is recompressed.
     pub(crate) fn blob_of(&self, file: &BlobFile, digest: Digest) -> Blob {
         Blob { digest, file_type: file.file_type, size: self.storage.files.content_size(file.stored_size) }
     }
@@ -53,7 +69,7 @@ impl Blobs {
         buffer: &mut Vec<u8>,
         work: &Work,
     ) -> io::Result<Option<[Digest; N]>> {
-        let Some(mut file) = self.storage.files.open(key)? else { return Ok(None) };
+        let Some(mut file) = self.open_content(key, None)? else { return Ok(None) };
         let mut hashers = algorithms.map(Algorithm::hasher);
         buffer.resize(CHUNK, 0);
         loop {
@@ -78,6 +94,7 @@ impl Blobs {
 
     /// `prune_lock` must be the lock that keeps all writers out.
     pub(crate) fn remove(&self, files: Vec<BlobFile>, prune_lock: &dyn Guard, work: &Work) -> Result<()> {
+        self.rebuilt.clear();
         work.map(files, 0, |(): &mut (), file| {
             let removed = prune_lock.confirm().and_then(|()| self.storage.backend.remove(&file.key));
             self.cache.forget(file.stem);

@@ -137,7 +137,7 @@ impl<'a> Transfer<'a> {
 /// The inner error is the source's, and concerns only this blob.
 fn copy(source: &Blobs, blob: &Blob, target: &Blobs, work: &Work) -> Result<Result<Blob>> {
     let mut writer = target.writer()?;
-    let mut reader = match source.reader(blob) {
+    let mut reader = match source.reader_of_any_size(blob) {
         Ok(reader) => reader,
         Err(error) => return Ok(Err(error)),
     };

@@ -14,7 +14,7 @@ use crate::hash::{Algorithm, Digest};
 use crate::work::Work;
 
 /// The start of the hash of a key and a tag.
-type Receipt = [u8; 16];
+pub(super) type Receipt = [u8; 16];
 
 #[derive(Default)]
 pub struct Verifier {
@@ -24,7 +24,7 @@ pub struct Verifier {
     passed: Mutex<HashSet<Receipt>>,
 }
 
-fn receipt(key: &str, tag: &str) -> Receipt {
+pub(super) fn receipt(key: &str, tag: &str) -> Receipt {
     let hash = Algorithm::Blake3.hash(format!("{key} {tag}").as_bytes()).0;
     hash.as_chunks().0[0]
 }

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use super::file_type::{FileType, SIGNATURE_LEN};
 use super::reader::CHUNK;
+use super::stored::twin_of;
 use super::{Blob, Blobs};
 use crate::backend::{Condition, Lifetime, Outcome, Staged};
 use crate::hash::Hasher;
@@ -22,6 +23,7 @@ impl Blobs {
             let key = self.key(&blob.digest, blob.file_type);
             if !is_new
                 || content.len() >= LARGE
+                || !matches!(self.recompressed_twin(&key), Ok(None))
                 || self.storage.files.try_create(&key, content) != Outcome::Written
             {
                 is_new =
@@ -36,8 +38,15 @@ impl Blobs {
 
     /// Returns whether the name was new.
     fn write_unless_there(&self, key: &str, content: &[u8]) -> io::Result<bool> {
-        let found = match self.storage.files.open(key)? {
-            Some(mut file) => Some(file.size == content.len() as u64 && equals(&mut file.reader, content)),
+        let file = match self.storage.files.open(key)? {
+            None => self.recompressed_twin(key)?.map_or(Ok(None), |twin| self.storage.files.open(&twin))?,
+            file => file,
+        };
+        let size = content.len() as u64;
+        let found = match file.map(|file| self.content_of(key, file, Some(size))) {
+            Some(Ok(mut file)) => Some(file.size == size && equals(&mut file.reader, content)),
+            // Ctrl-C during a rebuild says nothing of the file.
+            Some(Err(_)) => Work::current().check().map(|()| Some(false)).map_err(io::Error::other)?,
             None => None,
         };
         if found != Some(true) {
@@ -60,13 +69,30 @@ impl Blobs {
             return Ok(());
         }
         // What is replaced may be a sound copy that has reached the disk, so a power cut must not take both.
-        staged.publish(key, self.storage.durable)
+        staged.publish(key, self.storage.durable)?;
+        if replace && let Some(twin) = self.recompressed_twin(key)? {
+            self.storage.backend.sync(&[key.into()])?;
+            self.storage.backend.remove(&twin)?;
+        }
+        Ok(())
+    }
+
+    /// The key of the file that has taken the place of a PNG's, if there is one. Within a step or under a claim,
+    /// no PNG is replaced.
+    fn recompressed_twin(&self, key: &str) -> io::Result<Option<String>> {
+        let Some(twin) = twin_of(key).filter(|_| self.renames_recompressed()) else { return Ok(None) };
+        Ok(self.storage.backend.size(&twin)?.map(|_| twin))
     }
 
     /// Makes a blob as young as a new one, where that is cheap.
     pub(crate) fn touch(&self, blob: &Blob) -> Result<()> {
         let key = self.key(&blob.digest, blob.file_type);
-        self.storage.backend.touch(&key).map_err(self.storage.failed("write", &key))
+        let backend = &self.storage.backend;
+        let touched = match (backend.touch(&key), twin_of(&key)) {
+            (Err(cause), Some(twin)) if cause.kind() == io::ErrorKind::NotFound => backend.touch(&twin),
+            (touched, _) => touched,
+        };
+        touched.map_err(self.storage.failed("write", &key))
     }
 
     /// Starts a blob that is too large to hold in memory.
@@ -117,8 +143,8 @@ impl BlobWriter {
     pub fn finish(mut self, work: &Work) -> Result<u64> {
         let (blobs, blob) = (&self.blobs, self.blob());
         let key = blobs.key(&blob.digest, blob.file_type);
-        let found = blobs.storage.files.size(&key).map_err(blobs.storage.failed("read", &key))?;
-        if found == Some(blob.size) {
+        let found = blobs.find_as(blob.digest, blob.file_type)?;
+        if found.is_some_and(|file| file.size == blob.size || blobs.may_be_recompressed(&key, file.size)) {
             let verified = blobs.verify(&blob, work);
             if matches!(verified, Ok(()) | Err(Error::Interrupted)) {
                 return verified.map(|()| 0);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::needle::{HEAD_LEN, Needle};
 use super::needles::{Match, Needles};
-use crate::blobs::{Blob, Blobs, FileType};
+use crate::blobs::{Blob, Blobs, FileType, Head};
 use crate::hash::Digest;
 use crate::pack::{Part, stream_text};
 use crate::scan::{CharSet, Pointer, placeholder_text, spell};
@@ -139,8 +139,12 @@ impl<'a> Finder<'a> {
             return Ok(true);
         }
         if self.needles.all.iter().any(|needle| needle.file_type() == blob.file_type) {
-            let head = self.blobs.peek(&self.blobs.key(&blob.digest, blob.file_type), 0..HEAD_LEN as u64)?;
-            if head.len() < HEAD_LEN || self.needles.all.iter().any(|needle| needle.has_head(&head)) {
+            let mut needles = self.needles.all.iter();
+            let may_be_copy = match self.blobs.head(blob)? {
+                Head::Bytes(head) => head.len() < HEAD_LEN || needles.any(|needle| needle.has_head(&head)),
+                Head::Sha256(hash) => needles.any(|needle| needle.may_have_head(&hash)),
+            };
+            if may_be_copy {
                 return Ok(true);
             }
         }

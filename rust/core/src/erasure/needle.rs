@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// A comparison starts wherever these first bytes stand. In media they only name the type.
 pub const SIGNATURE_LEN: usize = 6;
 /// The hash of this many first bytes rules out nearly every other file.
-pub const HEAD_LEN: usize = 1024;
+pub const HEAD_LEN: usize = crate::blobs::png::HEAD_LEN;
 pub const HEAD_SYMBOLS: usize = HEAD_LEN.div_ceil(3) * 4;
 const MIN_SIZE: usize = 16;
 /// Files that share fewer symbols may only share a header.
@@ -124,6 +124,11 @@ impl Needle {
     /// Whether some bytes begin as the file does.
     pub fn has_head(&self, bytes: &[u8]) -> bool {
         bytes.get(..self.size.min(HEAD_LEN)).is_some_and(|head| sha256(head).0 == self.head)
+    }
+
+    /// Like [`Self::has_head`], by the SHA-256 of their first 1,024. That rules nothing out for a shorter file.
+    pub fn may_have_head(&self, sha256: &Digest) -> bool {
+        self.size < HEAD_LEN || sha256.0 == self.head
     }
 
     /// Whether some bytes, as base64, are a part of the file's from their start to their end. That holds for a

@@ -1,6 +1,7 @@
-//! Writes the text pool again in its smallest form, without the text that nothing uses any more.
+//! Writes the text pool again in its smallest form, without the text that nothing uses any more. On request, it
+//! also recompresses PNGs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter::Peekable;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 use super::sweep::{Retired, Scope};
 use super::texts::Text;
 use crate::archive::{Archive, Effort, Prober, Reader, Rewriter, Stretch, TRANSCRIPTS};
+use crate::blobs::{BlobFile, Recompressed};
 use crate::error::REPAIR;
 use crate::hash::Digest;
 use crate::store::Store;
@@ -25,13 +27,22 @@ pub struct CompactReport {
     bytes_after: u64,
     #[serde(flatten)]
     retired: Retired,
+    #[serde(flatten)]
+    media: Recompressed,
     /// A message for each thing that is damaged, and has been left as it is.
     failures: BTreeSet<String>,
 }
 
 impl Store {
     /// `on_total` gets the length of the text that is to be rewritten, which the work's progress then counts up to.
-    pub fn compact(&self, grace: Duration, on_total: &dyn Fn(u64), work: &Work) -> Result<CompactReport> {
+    /// With `media`, it then gets the size of the pictures.
+    pub fn compact(
+        &self,
+        grace: Duration,
+        media: bool,
+        on_total: &dyn Fn(u64),
+        work: &Work,
+    ) -> Result<CompactReport> {
         self.storage.upgrade_unless_full(work)?;
         let (store, findings) = self.with_findings();
         let mut report = CompactReport { bytes_before: store.pool_size()?, ..CompactReport::default() };
@@ -45,7 +56,21 @@ impl Store {
         store.sweep_frames(grace, &mut report, work)?;
         store.renew_corrected(&findings, work)?;
         store.protect_older_files(&findings, work)?;
+        if media {
+            report.media = self.recompress_media(on_total, work)?;
+            report.failures.append(&mut report.media.failures);
+        }
         Ok(CompactReport { bytes_after: store.pool_size()?, ..report })
+    }
+
+    /// Leaves out the pictures that are about to be pruned, whose grace period would start again.
+    fn recompress_media(&self, on_total: &dyn Fn(u64), work: &Work) -> Result<Recompressed> {
+        let is_retired = self.retired()?;
+        let has_retired = self.blobs.list()?.iter().any(|file| is_retired(&file.key));
+        // A marker stays until the next prune, even if its file is needed again.
+        let needed = if has_retired { self.needed(work)?.stems } else { HashSet::new() };
+        let is_wanted = |file: &BlobFile| !is_retired(&file.key) || needed.contains(&file.stem);
+        self.blobs.recompress(is_wanted, on_total, work)
     }
 
     fn sweep_frames(&self, grace: Duration, report: &mut CompactReport, work: &Work) -> Result<()> {

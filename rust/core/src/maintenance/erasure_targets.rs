@@ -244,10 +244,10 @@ impl Store {
         if !may_hold_secret && needles.all.iter().all(|needle| size > 2 * needle.size() + START_LEN) {
             return Ok(false);
         }
-        let start = self.blobs.peek(&file.key, 0..START_LEN)?;
+        let start = self.blobs.peek(&file.key, START_LEN)?;
         let may_be = FileType::of(&start) == FileType::UNKNOWN
             || needles.all.iter().any(|needle| needle.has_part(&start));
-        Ok(may_be && needles.is_part(&self.blobs.peek(&file.key, 0..size.max(1))?))
+        Ok(may_be && needles.is_part(&self.blobs.peek(&file.key, self.blobs.size_in(file)?)?))
     }
 
     /// Returns the files on this machine that changed transcripts were added from, and that hold one of the needles.

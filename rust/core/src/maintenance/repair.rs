@@ -61,6 +61,9 @@ impl Store {
                 (store.lost_transcripts(&damage, work)?, Tombstones::read(&store.blobs, work)?);
             store.heal_from_files(files, damage, &lost, &erased.needles, work)?;
         }
+        if !damaged_files.is_empty() {
+            store.blobs.remove_twins(work)?;
+        }
         report.removed = store.discard_damaged(&damaged_files, work)?;
         store.renew_inventory(work)?;
         // These have parity too, which shows damage only when they are read.

@@ -112,7 +112,12 @@ impl Store {
 }
 
 fn stored_sizes(files: &Blobs) -> Result<HashMap<Stem, u64>> {
-    Ok(files.list()?.into_iter().map(|file| (file.stem, file.stored_size)).collect())
+    // A PNG has two files if `compact --media` was killed while it replaced one.
+    let mut sizes = HashMap::new();
+    for file in files.list()? {
+        *sizes.entry(file.stem).or_default() += file.stored_size;
+    }
+    Ok(sizes)
 }
 
 impl DiskUsage {

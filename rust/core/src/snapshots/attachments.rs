@@ -108,7 +108,8 @@ impl Store {
     /// The blob of an attachment that has been stored here, if it is still there.
     pub(crate) fn find_media(&self, media: &Media) -> Result<Option<Blob>> {
         let Some(digest) = media.known_digest(self.blobs.algorithm()) else { return Ok(None) };
-        Ok(self.blobs.find(digest, likely_type(media))?.filter(|blob| blob.size == media.size))
+        let described = Blob { digest, file_type: likely_type(media), size: media.size };
+        Ok(self.blobs.find_described(&described)?.filter(|blob| blob.size == media.size))
     }
 
     /// Writes the blobs of attachments, claims them, and returns their digests.

@@ -175,13 +175,17 @@ impl Store {
     pub(crate) fn by_hash(
         &self,
         algorithm: Algorithm,
-        is_wanted: impl Fn(u64) -> bool,
+        is_wanted: impl Fn(u64) -> bool + Sync,
         work: &Work,
     ) -> Result<BTreeMap<Digest, Digest>> {
-        let mut files = self.blobs.list()?;
-        files.retain(|file| is_wanted(self.storage.files.content_size(file.stored_size)));
+        let files = self.blobs.list()?;
         let algorithms = [algorithm, self.blobs.algorithm()];
         let hashed = work.map(files, usize::MAX, |buffer: &mut Vec<u8>, file| {
+            // The size of the file is known without a read, and is that of the blob unless it is recompressed.
+            let file_size = self.storage.files.content_size(file.stored_size);
+            if !is_wanted(file_size) && !is_wanted(self.blobs.size_in(&file)?) {
+                return Ok(None);
+            }
             self.storage.unless_damaged(&file.key, self.blobs.hash_file(&file.key, algorithms, buffer, work))
         })?;
         Ok(hashed.into_iter().flatten().map(|[other, digest]| (other, digest)).collect())
