@@ -13,10 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from chatmedia import FileStore, Media, Snapshot, StoreError
+from chatmedia import ChatMediaWarning, FileStore, Media, Snapshot, StoreError
 from support import b64, png
 from support.old_formats import set_format
 from support.places import KEY, Folder
+from support.screenshots import screenshot
 from support.secrets import key as made_up_key
 from support.secrets import private_key, traces_of
 from support.snapshots import snapshot
@@ -283,6 +284,47 @@ def test_an_erasure_of_secrets_that_is_killed_at_any_step_is_finished_by_the_nex
         place = Folder(scratch / "image/store", **{"key": key} if key else {})
         place.open().erase_text(secrets)
         assert (traces_of(secrets, place), state(scratch / "image", key)) == ([], new)
+
+
+@pytest.mark.slow
+def test_recompressing_may_fail_or_lose_power_at_any_step(key, scratch, monkeypatch):
+    """The store is not durable, but a picture that has reached the disk must stay there."""
+    monkeypatch.setenv("CHATMEDIA_THREADS", "1")
+    folder, picture, noise = scratch / "work", screenshot(0, (64, 48)), random.Random(0)
+
+    def prepared():
+        shutil.rmtree(folder, ignore_errors=True)
+        store = FileStore(folder / "store", key=key, durable=False)
+        store.save(Snapshot(id="own", messages=[], media=[Media(picture)]))
+        return store
+
+    def assert_finished_by_the_next_run(folder):
+        assert state(folder, key) == {"own": ([], [picture])}
+        FileStore(folder / "store", key=key).compact(media=True)
+        assert [path.stat().st_size < len(picture) for path in folder.glob("store/media/*")] == [True]
+
+    def before(name, path):
+        during.update(disk.image(rule) for rule in [bool, lambda _: True, lambda _: noise.random() < 0.5])
+        calls.append(name)
+        if name == "fsync":
+            disk.sync(path)
+
+    store, during, calls = prepared(), set(), []
+    with closing(Disk(folder)) as disk:
+        assert traced(lambda: store.compact(media=True), (), before)
+    most_files = max(sum("media/" in name for name, _ in image) for image in during)
+    assert most_files == (1 if key else 2)
+    for image in during:
+        after_restart(image, scratch, key)
+        assert_finished_by_the_next_run(scratch / "image")
+    for failing in range(len(calls)):
+        store, count = prepared(), itertools.count()
+        traced(
+            lambda: store.compact(media=True),  # noqa: B023
+            (StoreError, OSError, ChatMediaWarning),
+            lambda *_: errno.EIO if next(count) == failing else None,  # noqa: B023
+        )
+        assert_finished_by_the_next_run(folder)
 
 
 def test_the_simulated_power_cut_does_lose_what_was_not_synced(fresh):

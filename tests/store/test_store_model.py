@@ -15,12 +15,14 @@ from chatmedia import ChatClient, ConflictError, Media, Message, Snapshot
 from support import b64, png
 from support.filled_stores import NOW
 from support.places import KEY, Folder
+from support.screenshots import screenshot
 from support.secrets import key as made_up_key
 from support.slow import slow_except
 from support.transcripts import add, append, contents, log, read, words
 
 MODEL = "anthropic:claude-sonnet-5-6"
-IMAGES = [png(seed) for seed in range(12)]
+# Every third is one that `compact` recompresses.
+IMAGES = [png(seed) if seed % 3 else screenshot(seed, (128, 72)) for seed in range(12)]
 
 
 @dataclass
@@ -192,7 +194,7 @@ class Life:
     def do_compact(self):
         # It is slow, so it comes up less often than the others.
         if self.random.random() < 0.3:
-            self.store.compact(**self.random.choice([{}, {"grace": NOW}]))
+            self.store.compact(media=True, **self.random.choice([{}, {"grace": NOW}]))
             self.verify()
 
     def do_copy(self):

@@ -22,7 +22,9 @@ def page(seed=0, size=(200, 150)):
     picture = Image.linear_gradient("L").resize(size).point(lambda grey: 255 - grey // 4).convert("RGB")
     draw = ImageDraw.Draw(picture)
     for top in range(2, size[1], 12):
-        words = chance.choices(["Search", "Sign in", "Basket", "Results", "for", "the", "42"], k=size[0] // 25)
+        words = chance.choices(
+            ["Search", "Sign in", "Basket", "Results", "for", "the", "42"], k=size[0] // 25
+        )
         draw.text((chance.randrange(9), top), " ".join(words), tuple(chance.choices([0, 90, 160], k=3)))
     return picture
 

@@ -81,7 +81,9 @@ def repair(
     return RepairReport(**report)
 
 
-def compact(store: _core.Store, grace: timedelta, media: bool, progress: ProgressFunction | None) -> CompactReport:
+def compact(
+    store: _core.Store, grace: timedelta, media: bool, progress: ProgressFunction | None
+) -> CompactReport:
     report = CompactReport(**_fields(store.maintenance.compact(grace, media, _stages(progress))))
     for failure in report.failures:
         warn(failure)

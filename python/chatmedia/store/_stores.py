@@ -326,7 +326,11 @@ class _Store:
         return repair(self._core, stores, files, progress)
 
     def compact(
-        self, *, media: bool = False, grace: timedelta = timedelta(days=1), progress: ProgressFunction | None = None
+        self,
+        *,
+        media: bool = False,
+        grace: timedelta = timedelta(days=1),
+        progress: ProgressFunction | None = None,
     ) -> CompactReport:
         """Gives the archive's text its smallest form. The files that it replaces are retired, as by `prune`.
 

@@ -13,18 +13,39 @@ thread_local! {
     static CONTEXTS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// What has been learned about one sort of bit.
-pub struct Context {
+#[derive(Clone, Copy)]
+struct Estimate {
     /// The probability of a one, in 65,536ths. Rounding keeps it from reaching either end.
     ones: u16,
     divisor: u16,
+}
+
+/// What has been learned about one sort of bit.
+pub struct Context {
+    /// One for the bits that follow a zero in this context, and one for those that follow a one.
+    estimates: [Estimate; 2],
+    previous: bool,
     /// Its place in the order of making, which is all that tells the decoder what a bit means.
     number: usize,
 }
 
 impl Default for Context {
     fn default() -> Self {
-        Self { ones: 1 << 15, divisor: 2, number: CONTEXTS.replace(CONTEXTS.get().wrapping_add(1)) }
+        let number = CONTEXTS.replace(CONTEXTS.get().wrapping_add(1));
+        Self { estimates: [Estimate { ones: 1 << 15, divisor: 2 }; 2], previous: false, number }
+    }
+}
+
+impl Context {
+    fn ones(&self) -> u16 {
+        self.estimates[usize::from(self.previous)].ones
+    }
+
+    fn learn(&mut self, bit: bool) {
+        let Estimate { ones, divisor } = &mut self.estimates[usize::from(self.previous)];
+        *ones = if bit { *ones + (u16::MAX - *ones) / *divisor } else { *ones - *ones / *divisor };
+        *divisor = MAX_DIVISOR.min(*divisor + 1);
+        self.previous = bit;
     }
 }
 
@@ -38,19 +59,17 @@ impl Range {
 
     /// The highest number that stands for a one.
     fn middle(&self, context: &Context) -> u32 {
-        self.low + ((u64::from(self.high - self.low) * u64::from(context.ones)) >> 16) as u32
+        self.low + ((u64::from(self.high - self.low) * u64::from(context.ones())) >> 16) as u32
     }
 
     /// Narrows the range to a bit's part of it, and teaches the context.
     fn narrow(&mut self, bit: bool, context: &mut Context) {
         if bit {
             self.high = self.middle(context);
-            context.ones += (u16::MAX - context.ones) / context.divisor;
         } else {
             self.low = self.middle(context) + 1;
-            context.ones -= context.ones / context.divisor;
         }
-        context.divisor = MAX_DIVISOR.min(context.divisor + 1);
+        context.learn(bit);
     }
 
     /// Removes the top byte, if both ends have the same.
@@ -114,6 +133,11 @@ impl<R: Read> Decoder<R> {
         }
         Ok(bit)
     }
+
+    /// A correction is never zero, so it is stored less one.
+    fn show_number(&mut self, number: u64) -> io::Result<()> {
+        self.kind.take().map_or(Ok(()), |kind| show(Correction { kind, value: number + 1 }))
+    }
 }
 
 impl<R: Read> CabacReader<Context> for Decoder<R> {
@@ -127,8 +151,10 @@ impl<R: Read> CabacReader<Context> for Decoder<R> {
     fn get_unary_encoded(&mut self, contexts: &mut [Context]) -> io::Result<usize> {
         for (len, context) in contexts.iter_mut().enumerate() {
             if !self.bit(context)? {
-                // This is the bit length of a number, and a correction's value is that number plus one.
-                self.kind.take().map_or(Ok(()), |kind| show(Correction { kind, max_value: 1 << len }))?;
+                // This is the bit length of a number, which is all there is of 0 and 1.
+                if len <= 1 {
+                    self.show_number(len as u64)?;
+                }
                 return Ok(len);
             }
         }
@@ -137,6 +163,8 @@ impl<R: Read> CabacReader<Context> for Decoder<R> {
 
     fn get_n_bits(&mut self, len: usize, contexts: &mut [Context]) -> io::Result<u64> {
         let mut contexts = contexts[..len].iter_mut().rev();
-        contexts.try_fold(0, |bits, context| Ok(bits << 1 | u64::from(self.bit(context)?)))
+        let bits =
+            contexts.try_fold(0, |bits, context| self.bit(context).map(|bit| bits << 1 | u64::from(bit)))?;
+        self.show_number(1 << len | bits).map(|()| bits)
     }
 }

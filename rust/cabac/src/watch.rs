@@ -8,8 +8,8 @@ use std::io;
 pub struct Correction {
     /// The number of its `CodecCorrection`.
     pub kind: usize,
-    /// Its value is at most this.
-    pub max_value: u64,
+    /// For a difference from the prediction, it is `2d + 1` for `d` more and `2d` for `d` less.
+    pub value: u64,
 }
 
 type Watcher = Box<dyn FnMut(Correction) -> bool>;

@@ -18,7 +18,7 @@ pub use commit::Commit;
 pub(crate) use commit::Step;
 pub use file_type::FileType;
 pub use reader::BlobReader;
-pub(crate) use recompress::Recompressed;
+pub(crate) use recompress::MediaReport;
 pub(crate) use stored::Head;
 pub(crate) use sweep::BlobFile;
 pub(crate) use transfer::Transfer;

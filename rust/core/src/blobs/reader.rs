@@ -157,7 +157,7 @@ impl Blobs {
         BlobReader { blobs: self.clone(), blob, reader, hasher, left: blob.size, chunk: Vec::new() }
     }
 
-    /// Fills `out` from a position in a located blob, without verifying it.
+    /// Fills `out` from a position in a located blob, without verifying it. It must not be a PNG.
     pub(crate) fn read_unverified(&self, blob: &Blob, at: u64, out: &mut [u8]) -> Result<()> {
         if out.is_empty() {
             return Ok(());
@@ -165,14 +165,8 @@ impl Blobs {
         let key = self.key(&blob.digest, blob.file_type);
         let part = self.storage.files.read_range(&key, at..at + out.len() as u64);
         let part = part.map_err(|cause| self.unreadable(blob, cause))?;
-        let read = if let Some(part) = part.filter(|part| part.file_size == blob.size) {
-            part.bytes.as_slice().read_exact(out)
-        } else {
-            // It is recompressed, or else opening it tells what is wrong.
-            let mut content = self.open_blob(blob)?;
-            io::copy(&mut content.by_ref().take(at), &mut io::sink()).and_then(|_| content.read_exact(out))
-        };
-        read.map_err(|cause| self.unreadable(blob, cause))
+        let part = part.ok_or_else(|| self.missing(self.algorithm(), blob))?;
+        part.bytes.as_slice().read_exact(out).map_err(|cause| self.unreadable(blob, cause))
     }
 
     pub fn verify(&self, blob: &Blob, work: &Work) -> Result<()> {

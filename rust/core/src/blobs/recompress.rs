@@ -23,7 +23,7 @@ const BATCH_FILES: usize = 32;
 const BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Default, Serialize)]
-pub struct Recompressed {
+pub struct MediaReport {
     recompressed: usize,
     /// A running writer has claimed these, so they have been left as they are.
     media_busy: usize,
@@ -54,10 +54,10 @@ impl Blobs {
         is_wanted: impl Fn(&BlobFile) -> bool,
         on_total: &dyn Fn(u64),
         work: &Work,
-    ) -> Result<Recompressed> {
+    ) -> Result<MediaReport> {
         self.storage.upgrade(work)?;
         let mut report =
-            Recompressed { media_bytes_saved: self.remove_twins(work)?, ..Recompressed::default() };
+            MediaReport { media_bytes_saved: self.remove_twins(work)?, ..MediaReport::default() };
         let hint = self.storage.read_file(FINISHED).ok().flatten().unwrap_or_default();
         let earlier: HashSet<Receipt> = hint.as_chunks().0.iter().copied().collect();
         let mut files = self.list()?;
@@ -94,7 +94,7 @@ impl Blobs {
         &self,
         files: Vec<BlobFile>,
         finished: &mut HashSet<Receipt>,
-        report: &mut Recompressed,
+        report: &mut MediaReport,
         work: &Work,
     ) -> Result<()> {
         let attempts = work.map(files, usize::MAX, |(): &mut (), file| {

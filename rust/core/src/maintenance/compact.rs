@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::sweep::{Retired, Scope};
 use super::texts::Text;
 use crate::archive::{Archive, Effort, Prober, Reader, Rewriter, Stretch, TRANSCRIPTS};
-use crate::blobs::{BlobFile, Recompressed};
+use crate::blobs::{BlobFile, MediaReport};
 use crate::error::REPAIR;
 use crate::hash::Digest;
 use crate::store::Store;
@@ -28,7 +28,7 @@ pub struct CompactReport {
     #[serde(flatten)]
     retired: Retired,
     #[serde(flatten)]
-    media: Recompressed,
+    media: MediaReport,
     /// A message for each thing that is damaged, and has been left as it is.
     failures: BTreeSet<String>,
 }
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// Leaves out the pictures that are about to be pruned, whose grace period would start again.
-    fn recompress_media(&self, on_total: &dyn Fn(u64), work: &Work) -> Result<Recompressed> {
+    fn recompress_media(&self, on_total: &dyn Fn(u64), work: &Work) -> Result<MediaReport> {
         let is_retired = self.retired()?;
         let has_retired = self.blobs.list()?.iter().any(|file| is_retired(&file.key));
         // A marker stays until the next prune, even if its file is needed again.

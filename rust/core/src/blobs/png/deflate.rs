@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use cabac::Correction;
 use miniz_oxide::inflate::TINFLStatus;
 use miniz_oxide::inflate::core::{DecompressorOxide, decompress, inflate_flags};
-use preflate_rs::{CodecCorrection, PlainText, PreflateConfig, TokenPredictorParameters};
+use preflate_rs::{CodecCorrection, HashAlgorithm, PlainText, PreflateConfig, TokenPredictorParameters};
 
 use super::damaged;
 use crate::work::Work;
@@ -21,6 +21,7 @@ const MAX_CORRECTIONS: u64 = 1 << 21;
 /// The limit for the length of the text times the number of earlier matches that are tried for each byte.
 const MAX_SEARCH: usize = 1 << 32;
 const MAX_CHAIN: usize = 4096;
+const MAX_WINDOW_BITS: u32 = 15;
 /// preflate-rs never predicts shorter blocks.
 const MIN_BLOCK_TOKENS: u16 = 127;
 /// A correction may search the whole window, so only a clock bounds what all of them take.
@@ -51,12 +52,15 @@ pub fn inflate(stream: &[u8], len: usize) -> Option<Inflated> {
 pub fn deflate(rows: &[u8], corrections: &[u8], work: &Work) -> io::Result<Vec<u8>> {
     let decoded = without_panic(|| bitcode::decode::<(TokenPredictorParameters, Vec<u8>)>(corrections).ok());
     let (parameters, _) = decoded.flatten().ok_or_else(damaged)?;
-    if parameters.max_chain > max_chain(rows.len()) || parameters.max_token_count < MIN_BLOCK_TOKENS {
+    if !are_bounded(&parameters, rows.len()) {
         return Err(damaged());
     }
     let (deadline, work) = (Instant::now() + MAX_TIME, work.clone());
-    let mut allowance =
-        Allowance { corrections: MAX_CORRECTIONS, blocks: 2 * MAX_BLOCKS, tokens: 4 * rows.len() as u64 };
+    let mut allowance = Allowance {
+        corrections: MAX_CORRECTIONS,
+        blocks: 2 * MAX_BLOCKS,
+        tokens: rows.len() as u64 + MAX_BLOCKS,
+    };
     let allows = move |correction| {
         let is_due = allowance.corrections.is_multiple_of(CORRECTIONS_BETWEEN_CHECKS);
         allowance.spend(correction).is_some()
@@ -72,6 +76,22 @@ pub fn deflate(rows: &[u8], corrections: &[u8], work: &Work) -> io::Result<Vec<u
 
 fn max_chain(len: usize) -> u32 {
     MAX_CHAIN.min(MAX_SEARCH / len.max(1)) as u32
+}
+
+/// Whether these parameters limit the search for each match, and the number of blocks.
+fn are_bounded(parameters: &TokenPredictorParameters, len: usize) -> bool {
+    // A depth of zero wraps around to no limit, and a lazy match may get a quarter of the depth. Of the settings for
+    // short chains, none does that. Their type is private, so only its text tells them apart.
+    let matching = format!("{:?}", parameters.matching_type);
+    let keeps_depth = ["Greedy", "Lazy { good_length: 4, max_lazy: 4 }"].contains(&&*matching);
+    let min_chain = match parameters.hash_algorithm {
+        HashAlgorithm::None => 0,
+        _ if keeps_depth => 1,
+        _ => 4,
+    };
+    (min_chain..=max_chain(len)).contains(&parameters.max_chain)
+        && parameters.window_bits <= MAX_WINDOW_BITS
+        && parameters.max_token_count >= MIN_BLOCK_TOKENS
 }
 
 /// Whether a stream holds `len` bytes in few enough blocks. preflate-rs keeps every block, even an empty one.
@@ -99,10 +119,7 @@ struct Allowance {
 }
 
 impl Allowance {
-    /// A block's two alphabets have under 32 optional codes each, and the value holds a sign too.
-    const MAX_ALPHABET_CHANGE: u64 = 64;
-
-    fn spend(&mut self, Correction { kind, max_value }: Correction) -> Option<()> {
+    fn spend(&mut self, Correction { kind, value }: Correction) -> Option<()> {
         use CodecCorrection::{
             DistanceCountCorrection, EndOfChunk, LiteralCountCorrection, TokenCount,
             UncompressBlockLenCorrection,
@@ -113,10 +130,12 @@ impl Allowance {
             self.blocks = self.blocks.checked_sub(1)?;
         }
         if is_one_of(&[TokenCount]) {
-            self.tokens = self.tokens.checked_sub(max_value)?;
+            self.tokens = self.tokens.checked_sub(value)?;
         }
         let is_alphabet = is_one_of(&[LiteralCountCorrection, DistanceCountCorrection]);
-        (!is_alphabet || max_value <= Self::MAX_ALPHABET_CHANGE).then_some(())
+        // An alphabet has under 32 optional codes. It is predicted with one at least, so losing two could underflow.
+        let max_value = if value % 2 == 1 { 2 * 31 + 1 } else { 2 };
+        (!is_alphabet || value <= max_value).then_some(())
     }
 }
 

@@ -125,7 +125,7 @@ impl Layout {
                 }
             }
             Colour::GreyAlpha => {
-                convert(row.as_chunks().0, pixels, |[grey, alpha]| [grey, grey, grey, alpha])
+                convert(row.as_chunks().0, pixels, |[grey, alpha]| [grey, grey, grey, alpha]);
             }
             Colour::Rgb => convert(row.as_chunks().0, pixels, |[r, g, b]| [r, g, b, 255]),
             Colour::Rgba => pixels.as_flattened_mut().copy_from_slice(row),

@@ -20,9 +20,10 @@ const RECIPE_AT: usize = 30;
 const CHECKSUM: Range<usize> = 38..42;
 const HAS_ALPHA: u8 = 0x10;
 
-const METHOD: u8 = 3;
-const EFFORT: f32 = 50.0;
-const MAX_ENCODING_TIME: Duration = Duration::from_secs(60);
+/// Higher values take up to three times as long, and save under a hundredth.
+const METHOD: u8 = 4;
+const EFFORT: f32 = 90.0;
+const MAX_ENCODING_TIME: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Header {
