@@ -136,6 +136,7 @@ def show_the_whole_way(store: Path) -> None:
     logs = write_logs(Path("home"))
     heading(f"Collect {len(logs)} generated logs")
     run("collect", "--home", "home", "--name", "demo")
+    run("compact", "--media", "--grace", "0")
     compare_with_zstd(logs, store)
     if sorted(contents(store)) != sorted(log.read_bytes() for log in logs):
         sys.exit("error: the logs did not come back as they were")

@@ -16,6 +16,7 @@ class Setting:
         self.logs: int | None = options.logs
         self.real_logs: Path | None = options.real_logs
         self.warm: bool = options.warm
+        self.real_screenshots: Path | None = options.real_screenshots
         self._options = options
 
     @contextmanager
