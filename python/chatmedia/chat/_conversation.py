@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack, get_args
@@ -267,24 +268,36 @@ class _Conversation:
         (edits, estimate), state = self._estimate, self._journal.state
         if edits != state.edits:
             estimate = estimate.emptied()
-        self._estimate = state.edits, estimate.check(state.history, message)
-        self._journal.add(message)
+        with self._trimming():
+            self._estimate = state.edits, estimate.check(state.history, message)
+            self._journal.add(message)
 
     def check(self, prompt: str, *media: Attachment) -> None:
         """Raises any error that a turn with this message would raise before sending. Nothing is sent or changed."""
         message = user_message(prompt, media, self._planner.overflow.convert)
-        result_of(self._new_turn(message, None, stream=True).check())
+        with self._trimming():
+            result_of(self._new_turn(message, None, stream=True).check())
 
     def remove_media(self, media: Attachment) -> None:
         """Takes every copy of an attachment out of the history for good, leaving a note in its place."""
-        self._journal.remove_media(original_of(media))
+        with self._trimming():
+            self._journal.remove_media(original_of(media))
 
     def rewind(self, turns: int = 1) -> tuple[Message, ...]:
         """Takes the last turns out of the history and the store, and returns their messages.
 
         A turn begins at each message of the user, also one from `add`. What its tools did is not undone.
         """
-        return self._journal.rewind(turns)
+        with self._trimming():
+            return self._journal.rewind(turns)
+
+    @contextmanager
+    def _trimming(self) -> Iterator[None]:
+        """Afterwards, has the planner let go of the messages that are not in the history."""
+        try:
+            yield
+        finally:
+            self._planner.trim(self.history)
 
     def _turn(
         self, prompt: str, media: Sequence[Attachment], remember: bool, target: Target | None = None
@@ -321,9 +334,10 @@ class _Conversation:
         read = partial(user_message, prompt, media, self._planner.overflow.convert)
         is_read = all(isinstance(each, Media | MediaPart | TextPart) for each in media)
         message = read() if is_read else (yield Cancellable(read))
-        if not remember:
-            return (yield from self._new_turn(message, target, stream, retries).run())
-        return (yield from self._holding(self._kept_turn(message, target, stream, retries)))
+        with self._trimming():
+            if not remember:
+                return (yield from self._new_turn(message, target, stream, retries).run())
+            return (yield from self._holding(self._kept_turn(message, target, stream, retries)))
 
     def _kept_turn(
         self, message: Message, target: Target | None, stream: bool, retries: int
@@ -354,7 +368,8 @@ class _Conversation:
         _check_retries(retries, target)
         if self._lacks_tools:
             raise ConfigError("a snapshot holds no functions, so give the tools to set_tools before proceed")
-        return (yield from self._holding(self._stopped_turn(target, retries)))
+        with self._trimming():
+            return (yield from self._holding(self._stopped_turn(target, retries)))
 
     def _stopped_turn(self, target: Target | None, retries: int) -> Flow[Reply[Any]]:
         steps = Steps(self._journal)

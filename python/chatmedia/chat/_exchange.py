@@ -49,7 +49,7 @@ def exchange(
     model: Model, request: PreparedRequest, on_usage: Callable[[Usage], None], show: Callable[[], bool]
 ) -> Flow[WireReply]:
     """Sends the request once. `show` is asked before each piece of text whether to stream it to the caller."""
-    log.info("%s: sending %s to %s", model.name, size_in_words(request.body.size), model.address.origin)
+    log.info("%s: sending %s to %s", model.name, size_in_words(request.size), model.address.origin)
     began, usages = time.monotonic(), [Usage()]
 
     def note_usage(usage: Usage) -> None:

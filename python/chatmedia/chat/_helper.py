@@ -12,6 +12,7 @@ from ..conversion import _stored
 from ..conversion._result import Conversion, HelperPart
 from ..media import Media
 from ..messages import Message, TextPart, Usage
+from ..planning._cache import Pass
 from ..planning._plan import Plan
 from ..providers._profiles import Profile
 from ._effects import Blocking, Flow, Sleep
@@ -42,8 +43,10 @@ class Helper:
         self, plan: Plan[PreparedRequest], store: _core.Store | None, on_usage: Callable[[Usage], None]
     ) -> Flow[Plan[PreparedRequest]]:
         """Returns the plan with the helper's text in place of each `HelperPart`."""
-        placements = list(plan.placements)
-        for index, placement in enumerate(placements):
+        key = "helper", self.name
+        placements = list(plan.cache.resume(key, plan.placements).per_placement)
+        for placement in plan.placements[len(placements) :]:
+            placements.append(placement)
             if placement.delivery == "omit" or not (conversion := placement.conversion):
                 continue
             parts = list(conversion.parts)
@@ -55,10 +58,11 @@ class Helper:
             if nouns:
                 got = f"a machine's {' and '.join(nouns)}, by {self.name}"
                 loss = f"for what it cannot take of {placement.media._label()}, {plan.model.name} gets only {got}"
-                placements[index] = replace(
+                placements[-1] = replace(
                     placement, conversion=Conversion(tuple(parts), (*conversion.losses, loss))
                 )
-        return plan if placements == plan.placements else plan.with_placements(placements)
+        plan.cache.keep(key, Pass(len(plan.original.messages), plan.placements, placements))
+        return plan.with_placements(placements)
 
     def _text(
         self, source: Media, part: HelperPart, store: _core.Store | None, on_usage: Callable[[Usage], None]

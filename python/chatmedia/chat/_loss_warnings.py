@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from .._common.warning import warn
-from ..media import Media
 from ..messages import Loss
+from ..planning._plan import Omission
 
 NAMES_SHOWN = 3
 
@@ -12,8 +12,7 @@ NAMES_SHOWN = 3
 class LossWarnings:
     def __init__(self) -> None:
         self._given: set[Loss] = set()
-        # Only descriptions are kept, so that a client can let go of the attachments' bytes.
-        self._omitted: dict[str, list[tuple[str, int]]] = {}
+        self._omitted: dict[str, Sequence[Omission]] = {}
 
     def of_losses(self, losses: Iterable[Loss]) -> None:
         """Warns of each loss once."""
@@ -22,11 +21,10 @@ class LossWarnings:
                 warn(loss.description)
                 self._given.add(loss)
 
-    def of_omissions(self, model: str, omitted: Sequence[Media]) -> None:
+    def of_omissions(self, model: str, omitted: Sequence[Omission]) -> None:
         """Warns when the choice of what to leave out for a model has changed."""
-        choice = [(media._label(), media.size) for media in omitted]
-        if omitted and choice != self._omitted.get(model):
-            names = ", ".join(media._label()[:80] for media in omitted[-NAMES_SHOWN:])
+        if omitted and omitted != self._omitted.get(model):
+            names = ", ".join(each.loss.name[:80] for each in omitted[-NAMES_SHOWN:])
             more = f" and {len(omitted) - NAMES_SHOWN} earlier" if len(omitted) > NAMES_SHOWN else ""
             warn(f"left out of the request to {model}, but kept in the history: {names}{more}")
-        self._omitted[model] = choice
+        self._omitted[model] = omitted

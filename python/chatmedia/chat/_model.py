@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,7 +23,7 @@ from ..providers._wire import Json, Prompt, WireRequest
 from ..providers.adapters import adapter_for
 from ..providers.clouds import CLOUDS
 from ..providers.clouds._cloud import Unsigned
-from ._bodies import json_body
+from ._bodies import body_size, json_body
 from ._effects import Blocking, Flow
 from ._options import Fallback
 from ._transport import TRANSPORTS, Transport
@@ -35,13 +34,20 @@ T = TypeVar("T")
 NO_ADDRESS = "https://chatmedia.invalid"
 
 
-@dataclass(frozen=True)
 class PreparedRequest:
-    """An adapter's request, with its body ready for the core to send."""
+    """An adapter's request, with the JSON that is sent for it."""
 
-    prompt: Prompt
-    wire: WireRequest
-    body: _core.Body
+    def __init__(self, prompt: Prompt, wire: WireRequest, tree: Json) -> None:
+        self.prompt, self.wire, self._tree = prompt, wire, tree
+        self.size = body_size(tree, wire)
+        self._body: _core.Body | None = None
+
+    @property
+    def body(self) -> _core.Body:
+        """The body for the core to send. It is written on first use, since most drafts are only measured."""
+        if self._body is None:
+            self._body = json_body(self._tree)
+        return self._body
 
 
 class Model:
@@ -199,8 +205,10 @@ class Model:
             wire = self._cloud.adapted(wire, prompt)
         body = with_extra_body(wire.body, self._extra_body, [tool.name for tool in prompt.tools])
         if self._cache and self.profile.cache_breakpoints:
-            body = with_breakpoints(body, self.adapter.cacheable_blocks, self.profile.cache_breakpoints)
-        return PreparedRequest(prompt, wire, json_body(body))
+            body = with_breakpoints(
+                body, wire.history, self.adapter.cacheable_blocks, self.profile.cache_breakpoints
+            )
+        return PreparedRequest(prompt, wire, body)
 
     def headers(self, path: str, headers: Mapping[str, str], body: _core.Body | None) -> Flow[dict[str, str]]:
         """Adds the credentials and the caller's headers to those of a request."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from .._common.lists import shared_length
 from .._common.remedies import REMOVE
 from .._common.warning import warn
 from ..errors import ConfigError, MediaRejectedError, MediaUnsupportedError, ProviderError, ResponseError
@@ -21,7 +22,8 @@ from ..messages import (
     joined_text,
     passages,
 )
-from ..planning._plan import Plan
+from ..planning._placements import Placement
+from ..planning._plan import Omission, Plan
 from ..planning._planner import Planner
 from ..providers._errors import is_too_large
 from ..providers._tokens import Token
@@ -79,9 +81,11 @@ class Turn:
     tokens: list[Token] = field(default_factory=list)
     """The tokens of the latest reply, if the provider has listed them."""
     usage: Usage = field(default_factory=Usage)
-    not_inline: Sequence[Media] = ()
+    not_inline: Sequence[Placement] = ()
     """The attachments that the latest request has omitted, converted, or named by a file's id."""
     losses: dict[Loss, None] = field(default_factory=dict)
+    _omissions: Sequence[Omission] = ()
+    """Those of the latest request that was answered. `losses` has them already."""
     _latest_usage: Usage = field(default_factory=Usage)
     _shown: int = 0
     """How many pieces of the current reply have been streamed to the caller."""
@@ -216,7 +220,8 @@ class Turn:
         results = yield RunTools(self.tools, calls, self.planner.overflow.convert, on_progress)
         self.added[-1] = with_results(dict(enumerate(results)))
         if self.steps and (release := (yield Blocking(partial(self.steps.journal.release, self.not_inline)))):
-            self.history, self.added = list(map(release, self.history)), list(map(release, self.added))
+            messages, start = release([*self.history, *self.added]), len(self.history)
+            self.history, self.added = messages[:start], messages[start:]
         for result in results:
             media = tuple(_media_of(result.parts))
             yield ToolCallFinished(result.call_id, result.name, result.text, media, result.is_error)
@@ -310,13 +315,13 @@ class Turn:
             yield Cancellable(lambda _: self.planner.keep_conversions(plan))
         if self.helper:
             plan = yield from self.helper.completed(plan, self.planner.store, self._add_usage)
-        losses = plan.conversion_losses()
+        losses, omissions = plan.conversion_losses(), plan.omissions()
         self.warnings.of_losses(losses)
-        self.warnings.of_omissions(self.model.name, plan.omitted)
+        self.warnings.of_omissions(self.model.name, omissions)
         self.not_inline = plan.not_inline
         if self._corrections:
             # They join after the planning, which would take them for a new turn and might omit this one's media.
-            plan = Plan(self.model, self._prompt(self.model, self._corrections), plan.placements)
+            plan = plan.with_prompt(self._prompt(self.model, self._corrections))
         parts: list[Part] = []
         self.tokens, continuation = [], None
         for _ in range(MAX_SEGMENTS):
@@ -324,7 +329,9 @@ class Turn:
             parts += reply.parts
             self.tokens += reply.tokens
             if not (continuation := reply.continuation):
-                self.losses |= dict.fromkeys([*losses, *plan.omission_losses()])
+                new = omissions[shared_length(omissions, self._omissions) :]
+                self.losses |= dict.fromkeys([*losses, *(each.loss for each in new)])
+                self._omissions = omissions
                 return replace(reply, parts=without_repeated_calls(parts))
         raise ResponseError(
             f"{self.model.name} never ended its reply", reason="cut_off", text=WireReply(parts).text
@@ -342,7 +349,7 @@ class Turn:
             return retrying(model, attempt, lambda: self._shown == shown_before)
 
         reply = yield from self.uploads.send_with_files(model, plan.uploaded, send)
-        if cut := truncation(plan.prompt, self._latest_usage):
+        if cut := truncation(plan.draft.prompt, self._latest_usage, plan.draft.wire.history):
             self.losses[Loss("the conversation", cut)] = None
             warn(cut)
         # A server may answer in one piece, even inside a stream.

@@ -4,21 +4,23 @@ An attachment gets what the messages before it have left, so later messages do n
 caches stay valid. Only when a new one finds too little is a cap put on each of them.
 """
 
-import heapq
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from typing import Any, NamedTuple
 
 from .. import _core
 from .._common.remedies import OMIT, REMOVE
 from ..conversion._cache import CACHE
 from ..conversion._convert import images_wanted, is_taken, narrowed
+from ..conversion._result import Conversion
 from ..conversion._spec import MAX_BASE64_BYTES, MAX_IMAGES, Limits, OverBudgetError, Resource, Spec
 from ..errors import MediaRejectedError, MediaUnsupportedError
-from ..providers._wire import Prompt
 from ._budget import BYTES, LARGE, MANY, Budget, Cost
-from ._placements import Placement, placements_of
+from ._cache import Pass
+from ._placements import Placement, positions_in
+from ._plan import Plan
 
 # A conversion leaves some of its share unused, for the text of later turns.
 SHARE_USED = 0.9
@@ -31,49 +33,48 @@ SCREENSHOT_BYTES = 500_000
 MAX_DESCRIBED = 20
 
 
+class _State(NamedTuple):
+    """What the messages so far have taken."""
+
+    used: Cost
+    most_images: int
+    most_bytes: int
+
+
 class Converter:
-    def __init__(self, spec: Spec, prompt: Prompt, may_omit: bool, store: _core.Store | None) -> None:
-        self._spec, self._prompt, self._may_omit, self._store = spec, prompt, may_omit, store
+    def __init__(self, spec: Spec, plan: Plan[Any], may_omit: bool, store: _core.Store | None) -> None:
+        """`plan` has the attachments as they are."""
+        self._spec, self._plan, self._may_omit, self._store = spec, plan, may_omit, store
         self._budget = Budget.for_attachments(spec.profile, may_upload=spec.limits.may_upload)
         self._max_images, self._max_bytes = MAX_IMAGES, math.inf
         """The caps on each attachment. They are powers of two, so that they change rarely."""
         self._most_images = self._most_bytes = 0
         """The most that one attachment has taken, of those that could take less."""
-        self._placements = placements_of(prompt)
-        self._specs: dict[Placement, Spec] = {}
-        self._is_among_many = self._has_many_images(self._total_cost())
+        self._needed = {plan.placements[at] for at in plan.needed}
+        self._held: list[Conversion] = []
+        self._is_among_many = self._has_many_images(plan.placements)
         self._image_bytes = self._image_bytes_before_omitting()
 
     def placements(self) -> list[Placement]:
-        """Returns the history's attachments. Conversions that may be omitted are outlines, until `complete`."""
-        self._placements, self._specs = placements_of(self._prompt), {}
-        self._most_images = self._most_bytes = 0
-        by_message = {
-            index: list(group) for index, group in groupby(self._placements, lambda p: p.message_index)
-        }
-        budget = self._budget
-        budget.used.clear()
-        for index, message in enumerate(self._prompt.messages):
-            self._spec.check_cancelled()
-            # With `omit`, earlier media takes nothing of the budget, apart from that of the turn's own message.
-            if self._may_omit and message.role == "user":
-                budget.used.clear()
-            if placements := by_message.get(index):
-                before = budget.used.copy()
-                self._share(placements)
-                if self._may_omit and message.role != "user":
-                    budget.used = before
-        if not self._is_among_many and self._has_many_images(total := self._total_cost()):
+        """Returns the history's attachments. Their conversions are outlines, until `completed`."""
+        placements = self._converted()
+        if not self._is_among_many and self._has_many_images(placements):
             self._is_among_many = True
-            if total[LARGE]:
-                return self.placements()
-        return self._placements
+            if self._total_cost(placements)[LARGE]:
+                return self._converted()
+        return placements
 
-    def complete(self) -> None:
+    def completed(self, placements: Sequence[Placement]) -> list[Placement]:
         """Gives the conversions that will be sent their bytes."""
-        for placement, spec in self._specs.items():
-            if placement.delivery != "omit":
-                placement.conversion = CACHE.conversion(placement.media, spec, self._store)
+
+        def with_bytes(placement: Placement) -> Placement:
+            if not placement.limits or placement.delivery == "omit":
+                return placement
+            spec = replace(self._spec, limits=placement.limits)
+            conversion = CACHE.conversion(placement.media, spec, self._store)
+            return replace(placement, conversion=conversion, limits=None)
+
+        return self._plan.cache.map("complete", placements, with_bytes)
 
     def tighten(self, lacking: Resource) -> bool:
         """Halves the cap on what the latest `placements` had too little of. Returns whether that can help."""
@@ -84,23 +85,57 @@ class Converter:
         self._max_bytes = _power_of_two_below(int(min(self._most_bytes, self._max_bytes)))
         return self._max_bytes >= max(self._budget.caps[BYTES] * LEAST_SHARE, 2)
 
-    def _total_cost(self) -> Cost:
-        return self._budget.cost(
-            media for each in self._placements if each.delivery != "omit" for media in each.files
-        )
+    def _converted(self) -> list[Placement]:
+        plan, budget, originals = self._plan, self._budget, self._plan.placements
+        caps = self._max_images, self._max_bytes, self._image_bytes, self._is_among_many
+        key = "convert", self._may_omit, caps
+        done = self._without_needed_failures(plan.cache.resume(key, originals))
+        placements, states = list(done.per_placement), list(done.per_message)
+        self._held.clear()
+        state = states[-1] if states else _State(Cost(), 0, 0)
+        self._most_images, self._most_bytes = state.most_images, state.most_bytes
+        try:
+            for index, message in enumerate(plan.original.messages[len(states) :], len(states)):
+                self._spec.check_cancelled()
+                # With `omit`, earlier media takes nothing of the budget, apart from that of the turn's own message.
+                if self._may_omit and message.role == "user":
+                    state = state._replace(used=Cost())
+                if positions := positions_in(originals, index):
+                    budget.used = state.used.copy()
+                    placements += self._share([originals[at] for at in positions])
+                    used = state.used if self._may_omit and message.role != "user" else budget.used
+                    state = _State(used, self._most_images, self._most_bytes)
+                states.append(state)
+        finally:
+            # The next plan tries the same caps first, so the part before a failure is kept too.
+            plan.cache.keep(key, Pass(len(states), originals[: len(placements)], placements, states))
+        return placements
 
-    def _has_many_images(self, total: Cost) -> bool:
+    def _without_needed_failures(self, done: Pass) -> Pass:
+        """Cuts a pass short before an attachment that it could not convert, and that is needed by now."""
+        for at in self._plan.needed:
+            if at < len(done.per_placement):
+                placement = done.per_placement[at]
+                if placement.delivery == "omit" and not placement.is_embedded:
+                    return done.before(placement.message_index)
+        return done
+
+    def _total_cost(self, placements: Sequence[Placement]) -> Cost:
+        return self._plan.cache.total("files", placements, lambda each: self._budget.cost(each.files))
+
+    def _has_many_images(self, placements: Sequence[Placement]) -> bool:
+        if (many := self._spec.profile.many_images) is None:
+            return False
+        total = self._total_cost(placements)
         never_sent = max(total["images"] - self._budget.caps["images"], 0)
-        many = self._spec.profile.many_images
-        return many is not None and total[MANY] - never_sent > many
+        return total[MANY] - never_sent > many
 
     def _image_bytes_before_omitting(self) -> float:
-        sizes = [each.size for each in self._placements if each.media.kind == "image"]
-        largest, cap = (
-            heapq.nlargest(self._spec.profile.max_images or len(sizes), sizes),
-            self._budget.caps[BYTES],
-        )
-        if not self._may_omit or sum(largest) <= cap:
+        cap = self._budget.caps[BYTES]
+        if not self._may_omit or math.isinf(cap):
+            return math.inf
+        sizes = self._plan.cache.map("image sizes", self._plan.placements, _image_size)
+        if sum(sorted(sizes, reverse=True)[: self._spec.profile.max_images or None]) <= cap:
             return math.inf
         return max(cap * SHARE_BEFORE_OMITTING, SCREENSHOT_BYTES)
 
@@ -111,11 +146,11 @@ class Converter:
     def _cost(self, placement: Placement) -> Cost:
         return self._budget.cost(placement.files, placement.text_size)
 
-    def _share(self, placements: list[Placement]) -> None:
+    def _share(self, placements: list[Placement]) -> list[Placement]:
         """Converts the attachments of one message, and takes their cost from the budget."""
-        self._omit_surplus_pictures(placements)
+        changed = {each: each.omitted for each in self._surplus_pictures(placements)}
         waiting = []
-        for each in sorted((p for p in placements if p.delivery != "omit"), key=lambda p: p.media.size):
+        for each in sorted((p for p in placements if p not in changed), key=lambda p: p.media.size):
             if each.media.kind != "image" and self._fits_as_it_is(each):
                 self._budget.take(self._cost(each))
             else:
@@ -124,31 +159,31 @@ class Converter:
         waiting.sort(key=self._is_flexible)
         for done, each in enumerate(waiting):
             try:
-                self._convert(each, len(waiting) - done)
+                changed[each] = self._convert(each, len(waiting) - done)
             except (MediaRejectedError, MediaUnsupportedError) as error:
-                if not each.is_embedded and each.is_needed:
+                if not each.is_embedded and each in self._needed:
                     raise
                 if not (each.is_embedded or self._may_omit):
                     error._amend(f"{error.cause}. It is in the history", OMIT, REMOVE)
                     raise
-                each.delivery = "omit"
+                changed[each] = each.omitted
             else:
-                self._budget.take(self._cost(each))
+                self._budget.take(self._cost(changed[each]))
+        return [changed.get(each, each) for each in placements]
 
-    def _omit_surplus_pictures(self, placements: list[Placement]) -> None:
-        """Keeps as many of the pictures from inside other files as the message's own attachments leave room for."""
+    def _surplus_pictures(self, placements: list[Placement]) -> list[Placement]:
+        """Returns the pictures from inside other files for which the message's own attachments leave no room."""
         pictures = [each for each in placements if each.is_embedded and each.media.kind == "image"]
         most = min(self._budget.limits().images, self._max_images) if self._spec.sees else MAX_DESCRIBED
         kept = max(most - (len(placements) - len(pictures)), 0)
-        for each in pictures[kept:]:
-            each.delivery = "omit"
         self._most_images = max(self._most_images, min(kept, len(pictures)))
+        return pictures[kept:]
 
     def _fits_as_it_is(self, placement: Placement) -> bool:
         spec = replace(self._spec, limits=self._spec.limits._replace(base64_bytes=placement.size))
         return not self._budget.lacking(self._cost(placement)) and is_taken(placement.media, spec)
 
-    def _convert(self, placement: Placement, sharers: int) -> None:
+    def _convert(self, placement: Placement, sharers: int) -> Placement:
         """`sharers` counts this attachment and those of its message that are still to be converted."""
         images = max(min(self._budget.left("images"), MAX_IMAGES * sharers), 0)
         if self._is_flexible(placement):
@@ -185,7 +220,7 @@ class Converter:
         if not is_small and 4 * least < min(self._most_bytes, self._max_bytes):
             raise OverBudgetError(cause, "bytes")
 
-    def _convert_within(self, placement: Placement, limits: Limits, share: float) -> None:
+    def _convert_within(self, placement: Placement, limits: Limits, share: float) -> Placement:
         media, size = placement.media, share * SHARE_USED
         # An image that fits is left alone, even if it takes all of its share.
         if media.kind == "image" and placement.size <= share:
@@ -193,14 +228,20 @@ class Converter:
         limits = limits._replace(base64_bytes=int(min(size, MAX_BASE64_BYTES)))
         spec = narrowed(media, replace(self._spec, limits=limits))
         if not (media.kind == "image" and is_taken(media, spec)):
-            outline = CACHE.outline(media, spec, self._store, retry=placement.is_needed)
+            is_needed = placement in self._needed
+            outline = CACHE.outline(media, spec, self._store, retry=is_needed)
             # What is sure to be sent is held at once, before the cache can drop it.
-            is_sent = placement.is_needed or not self._may_omit
-            placement.conversion = CACHE.conversion(media, spec, self._store) if is_sent else outline
-            self._specs[placement] = spec
+            if is_needed or not self._may_omit:
+                self._held.append(CACHE.conversion(media, spec, self._store))
+            placement = replace(placement, conversion=outline, limits=spec.limits)
         self._most_bytes = max(self._most_bytes, placement.size)
         if self._is_flexible(placement):
             self._most_images = max(self._most_images, len(placement.files))
+        return placement
+
+
+def _image_size(placement: Placement) -> int:
+    return placement.size if placement.media.kind == "image" else 0
 
 
 def _power_of_two_below(number: int) -> int:

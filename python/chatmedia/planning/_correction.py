@@ -28,15 +28,16 @@ ALLOWANCES = (Allowance(4, TILE_BYTES, MAX_FRAMES), Allowance(2, 0, 4), Allowanc
 
 
 def corrected(placement: Placement, spec: Spec, allowance: Allowance, store: _core.Store | None) -> Placement:
-    """Returns the placement with its correction. One that is omitted or converted, or needs none, is only copied."""
+    """Returns the placement with its correction. One that is omitted or converted, or needs none, stays as it is."""
     if placement.conversion or placement.delivery == "omit":
-        return replace(placement)
+        return placement
     spec.check_cancelled()
     media = placement.media
     # What a model has made holds nothing private, and its signature would go with a change.
     spec = replace(spec, keep_metadata=spec.keep_metadata or placement.is_generated)
     if not CACHE.is_misread(media, spec):
-        return replace(placement, conversion=CACHE.without_metadata(media, spec))
+        stripped = CACHE.without_metadata(media, spec)
+        return replace(placement, conversion=stripped) if stripped else placement
     if (media.width or 0) * (media.height or 0) > MAX_CORRECTED_PIXELS:
         return replace(
             placement, conversion=_uncorrected(media, spec, "it has too many pixels; shrink it first")

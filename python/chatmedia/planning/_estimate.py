@@ -81,7 +81,7 @@ class Estimate:
         prompt = self.model.prompt(
             system, [NEIGHBOUR, *(with_media_replaced(each, note) for each in messages)]
         )
-        size: int = self.model.request(prompt).body.size + BYTES_AROUND_MESSAGES
+        size: int = self.model.request(prompt).size + BYTES_AROUND_MESSAGES
         for message in messages:
             size += BYTES_AROUND_MEDIA * len(message.media)
             if not self.planner.overflow.omit:

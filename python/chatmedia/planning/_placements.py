@@ -1,17 +1,21 @@
 """The places in a history that hold an attachment, and how each is sent."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from typing import Literal
 
 from ..conversion._result import BYTES_AROUND_MEDIA, Conversion, is_embedded
+from ..conversion._spec import Limits
 from ..media import Media
 from ..messages import MediaPart, Message, flattened
 from ..providers._limits import base64_size
-from ..providers._wire import Prompt
+from ..providers._wire import FileId, Prompt
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Placement:
     """One place in the history that holds an attachment."""
 
@@ -22,10 +26,28 @@ class Placement:
     """Whether it was found inside another file, so that it is left out if the model cannot take it."""
     native_size: int
     """The bytes of native data that go with it. Gemini's signature on an image is larger than the image."""
-    is_needed: bool = False
-    """Whether the model needs it to go on, so that it is never omitted."""
     delivery: Literal["inline", "upload", "omit"] = "inline"
     conversion: Conversion | None = None
+    limits: Limits | None = None
+    """If the conversion is only an outline, these are the limits within which it is to be made."""
+    file_ids: tuple[FileId | None, ...] = ()
+    """If any of its files goes by an id, this has an item for each of them."""
+    _omitted: "Placement | None" = None
+
+    @property
+    def omitted(self) -> "Placement":
+        """This place with its attachment left out. It is always the same object, so that plans are quick to compare."""
+        return self._omitted or self
+
+    def is_like(self, other: "Placement") -> bool:
+        """Whether another placement for the same place in the same message is sent in the same way."""
+        # An outline is equal to its conversion, so only the same object will do.
+        return (
+            self.conversion is other.conversion
+            and self.delivery == other.delivery
+            and self.limits == other.limits
+            and self.file_ids == other.file_ids
+        )
 
     @property
     def files(self) -> Sequence[Media]:
@@ -54,21 +76,32 @@ def native_size(prompt: Prompt, message: Message, part: MediaPart) -> int:
     return BYTES_AROUND_MEDIA + sum(len(str(value)) for value in prompt.native(part).values())
 
 
-def placements_of(prompt: Prompt) -> list[Placement]:
-    """Lists the attachments. Those of the turn's own message, and of its latest step that has any, are needed."""
-    placements = [
-        Placement(
-            part.media,
-            index,
-            message.role == "assistant",
-            is_embedded(part),
-            native_size(prompt, message, part),
-        )
-        for index, message in enumerate(prompt.messages)
-        for part in flattened(message.parts)
-        if isinstance(part, MediaPart)
-    ]
-    start = turn_start(prompt.messages)
-    for each in placements:
-        each.is_needed = each.message_index in (start, max(start, placements[-1].message_index))
-    return placements
+def placements_in(prompt: Prompt, start: int) -> Iterator[Placement]:
+    """Yields the attachments of the messages from this index on."""
+    for index, message in enumerate(prompt.messages[start:], start):
+        for part in flattened(message.parts):
+            if isinstance(part, MediaPart):
+                is_generated, size = message.role == "assistant", native_size(prompt, message, part)
+                place = partial(Placement, part.media, index, is_generated, is_embedded(part), size)
+                yield place(_omitted=place("omit"))
+
+
+def count_before(placements: Sequence[Placement], index: int) -> int:
+    """Counts the placements in the messages before this one."""
+    return bisect_left(placements, index, key=attrgetter("message_index"))
+
+
+def positions_in(placements: Sequence[Placement], index: int) -> range:
+    """Returns the positions in the list of one message's placements."""
+    return range(count_before(placements, index), count_before(placements, index + 1))
+
+
+def needed_positions(placements: Sequence[Placement], start: int) -> list[int]:
+    """Returns the positions of the attachments that the model needs to go on, and that are therefore never omitted.
+
+    They are those of the turn's own message, which has the index `start`, and of its latest step that has any.
+    """
+    if not placements:
+        return []
+    latest = placements[-1].message_index
+    return [*positions_in(placements, start), *(positions_in(placements, latest) if latest > start else ())]

@@ -5,24 +5,28 @@ in place, since a request shares objects with the history and with `extra_body`.
 """
 
 from collections.abc import Collection, Iterator
-from itertools import takewhile
+from itertools import repeat, takewhile
 
+from ._encoding import EncodedHistory, Round
 from ._wire import Json
 
 KEY = "cache_control"
 
 
-def with_breakpoints(body: Json, block_types: Collection[str], limit: int) -> Json:
+def with_breakpoints(
+    body: Json, history: EncodedHistory | None, block_types: Collection[str], limit: int
+) -> Json:
     """Returns the request with as many useful breakpoints as `limit` allows, beside those that it has.
 
-    `block_types` are the types of content that can carry one.
+    `history` is the adapter's list of messages, and `block_types` are the types of content that can carry one.
     """
     tools, messages = body.get("tools", ()), body.get("messages")
     if not (block_types and _are_objects(tools) and _are_objects(messages)):
         return body
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
     entries = [*tools, *system, *body["messages"]]
-    given = [(index, mark) for index, entry in enumerate(entries) for mark in _marks(entry)]
+    searched = entries[: len(tools) + len(system)] if _are_unmarked(body["messages"], history) else entries
+    given = [(index, mark) for index, entry in enumerate(searched) for mark in _marks(entry)]
     room, marked = limit - len(given), {index for index, _ in given}
     if automatic := body.get(KEY):
         # The host itself puts this breakpoint at the end of the request.
@@ -43,6 +47,15 @@ def with_breakpoints(body: Json, block_types: Collection[str], limit: int) -> Js
     if system:
         changed["system"] = entries[len(tools)]["content"]
     return body | changed
+
+
+def _are_unmarked(messages: list[Json], history: EncodedHistory | None) -> bool:
+    """Whether the messages are known to have no breakpoint. `extra_body` may have replaced those of the history."""
+    return history is not None and messages is history.entries and not history.total(_count_marks)
+
+
+def _count_marks(each: Round) -> int:
+    return len(list(_marks(each.entries)))
 
 
 def _places(entries: list[Json], tool_count: int, block_types: Collection[str]) -> list[int]:
@@ -111,4 +124,4 @@ def _lasts_an_hour(mark: object) -> bool:
 
 
 def _are_objects(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(each, dict) for each in value)
+    return isinstance(value, list | tuple) and all(map(isinstance, value, repeat(dict)))

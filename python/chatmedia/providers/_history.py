@@ -12,21 +12,21 @@ MEDIA_NOTE = "(What I made is attached to the next message.)"
 
 
 def portable_history(
-    messages: Iterable[Message], may_stay: Callable[[MediaPart], bool] = lambda _: False
+    messages: Iterable[Message], may_stay: Callable[[MediaPart], bool], used_ids: set[str]
 ) -> list[Message]:
-    """Returns the history with unique call ids, and with generated media where the provider takes it.
+    """Returns the messages with unique call ids, and with generated media where the provider takes it.
 
-    `may_stay` says which attachments the provider takes in an assistant's message.
+    `may_stay` says which attachments the provider takes in an assistant's message. `used_ids` has the ids of
+    earlier calls, and gains those of these.
     """
-    return list(_with_media_moved(_with_unique_ids(messages), may_stay))
+    return list(_with_media_moved(_with_unique_ids(messages, used_ids), may_stay))
 
 
-def _with_unique_ids(messages: Iterable[Message]) -> Iterator[Message]:
+def _with_unique_ids(messages: Iterable[Message], used: set[str]) -> Iterator[Message]:
     """Renames each tool call whose id has been used before.
 
     Some servers number the calls of each reply from zero, and others refuse a history with an id twice.
     """
-    used: set[str] = set()
     unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def renamed(part: Part) -> Part:

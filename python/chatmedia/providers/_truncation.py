@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..messages import Message, TextPart, ToolCallPart, ToolResultPart, Usage
+from ._encoding import EncodedHistory, Round
 from ._wire import Prompt
 
 # On average, a tokenizer needs at least one token for each match. Blanks and punctuation within a word may be free.
@@ -24,10 +25,10 @@ MARGIN = 100
 SMALLEST_CUT = 1024
 
 
-def truncation(prompt: Prompt, usage: Usage) -> str | None:
+def truncation(prompt: Prompt, usage: Usage, history: EncodedHistory | None = None) -> str | None:
     """Returns a sentence with the remedy if the model has clearly read less than the prompt, and else None.
 
-    `usage` is that of the one request that carried the prompt.
+    `usage` is that of the one request that carried the prompt, and `history` spares counting its earlier messages again.
     """
     remedy, read = prompt.quirks.truncation_remedy, usage.input_tokens
     if not (remedy and read):
@@ -39,7 +40,7 @@ def truncation(prompt: Prompt, usage: Usage) -> str | None:
     # Truncation keeps the system prompt and the newest message. A count without them leaves out cached tokens.
     if read < min(SHARE * (system + _least_in(prompt.messages[-1:])), SMALLEST_CUT):
         return None
-    least = system + _least_in(prompt.messages)
+    least = system + (history.total(_least_in_round) if history else _least_in(prompt.messages))
     if read >= min(SHARE * least, least - MARGIN):
         return None
     return (
@@ -55,6 +56,10 @@ def least_tokens(text: str) -> int:
 
 def _least_in(messages: Iterable[Message]) -> int:
     return sum(least_tokens(text) for message in messages for text in _texts(message))
+
+
+def _least_in_round(each: Round) -> int:
+    return _least_in(each.messages)
 
 
 def _texts(message: Message) -> Iterator[str]:

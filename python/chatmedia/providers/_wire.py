@@ -20,6 +20,7 @@ from ._tokens import Token, tokens_of_text
 from .schema._dialects import Dialect
 
 if TYPE_CHECKING:
+    from ._encoding import EncodedHistory
     from ._files import FilesApi
 
 Json: TypeAlias = dict[str, Any]
@@ -96,6 +97,8 @@ class Prompt:
     quirks: Quirks = field(default_factory=Quirks)
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     """The caller's additions to the request. An adapter only reads them, to understand the reply."""
+    encoded: "EncodedHistory | None" = None
+    """Its first rounds, from an earlier request to this model that had the same messages and file ids there."""
 
     @property
     def logprobs(self) -> int | None:
@@ -103,11 +106,6 @@ class Prompt:
         if self.top_logprobs is None or not self.profile.logprobs:
             return None
         return min(self.top_logprobs, MAX_TOP_LOGPROBS)
-
-    @property
-    def call_ids(self) -> set[str]:
-        parts = (part for message in self.messages for part in message.parts)
-        return {part.id for part in parts if isinstance(part, ToolCallPart)}
 
     def detail(self, part: MediaPart) -> str | None:
         return part.detail if self.profile.detail else None
@@ -251,6 +249,10 @@ class WireRequest:
     headers: Mapping[str, str] = field(default_factory=dict)
     arguments: Sequence[str] = ()
     """The command line, for a host that is a program."""
+    history: "EncodedHistory | None" = None
+    """The body's list of messages, round by round, if it has such a list."""
+    history_member: str = ""
+    """The name of that list."""
 
 
 def bearer_header(key: str, headers: Mapping[str, str]) -> dict[str, str]:

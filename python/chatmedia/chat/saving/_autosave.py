@@ -1,7 +1,7 @@
 """Saves a client's conversation in a store after every change."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -10,6 +10,7 @@ from ... import _core
 from ...errors import ConflictError
 from ...media import Media
 from ...messages import MediaPart, Message, with_media_replaced
+from ...planning._placements import Placement
 from ...snapshots import Snapshot
 from ...store import FileStore, ObjectStore, _snapshot_io
 from ...store._ids import checked_id
@@ -36,6 +37,7 @@ class Autosave:
         # They are kept by process id, because a forked child must not take its parent's saves for its own.
         self._uncertain: dict[int, list[str]] = {}
         self._released: dict[tuple[str, str | None], Media] = {}
+        self._released_ids: set[int] = set()
 
     @property
     def core(self) -> _core.Store:
@@ -76,7 +78,13 @@ class Autosave:
 
     def is_held(self, media: Media) -> bool:
         """Whether the attachment may have its bytes in memory."""
-        return not media._checked.is_detached and self._released.get((media.sha256, media.name)) is not media
+        return id(media) not in self._released_ids and not media._checked.is_detached
+
+    def held_among(self, placements: Iterable[Placement]) -> list[Placement]:
+        """Returns those whose attachments may have their bytes in memory."""
+        # Most of a long history has been released, and this finds that without a call for each attachment.
+        released = self._released_ids
+        return [each for each in placements if id(each.media) not in released and self.is_held(each.media)]
 
     def released(self, message: Message, is_unneeded: Callable[[Media], bool] = lambda _: True) -> Message:
         """Returns an equal message whose unneeded attachments read from the store. It must have been saved."""
@@ -90,7 +98,7 @@ class Autosave:
                 return part
             if key not in self._released:
                 checked = self._store._core.attach(media._checked, media.name, True)
-                self._released[key] = Media._of(checked, media.name)
+                self._released_ids.add(id(self._released.setdefault(key, Media._of(checked, media.name))))
             return replace(part, media=self._released[key])
 
         return with_media_replaced(message, from_store) if any(map(is_held, message.media)) else message

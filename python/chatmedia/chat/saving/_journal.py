@@ -13,8 +13,8 @@ from ..._common.units import counted
 from ...conversion._original import Original
 from ...conversion._provenance import is_made_from
 from ...errors import StoreError
-from ...media import Media
 from ...messages import MediaPart, Message, Part, TextPart, Usage, flattened, with_parts_replaced
+from ...planning._placements import Placement
 from ...providers._wire import ToolSpec
 from ...snapshots import Snapshot
 from ...store._message_json import history_json
@@ -125,7 +125,11 @@ class Journal:
             return state.history[end:]
 
     def append_turn(
-        self, added: Sequence[Message], not_inline: Sequence[Media], token: object, cancelled: threading.Event
+        self,
+        added: Sequence[Message],
+        not_inline: Sequence[Placement],
+        token: object,
+        cancelled: threading.Event,
     ) -> None:
         with self.lock.get():
             if cancelled.is_set():
@@ -153,19 +157,24 @@ class Journal:
         self.state = state.edited(compress(state.history, is_kept), compress(state.turns, is_kept))
         self.state = self.saved(self.state)
 
-    def release(self, not_inline: Sequence[Media]) -> Callable[[Message], Message] | None:
+    def release(self, not_inline: Sequence[Placement]) -> Callable[[Sequence[Message]], list[Message]] | None:
         """Lets go of the bytes of saved attachments that a request has not carried.
 
-        If there were any, it returns a function that does the same to another copy of a message.
+        If there were any, it returns a function that does the same to another copy of the history.
         """
         with self.lock.get():
             self._unsent.clear()
             if not (autosave := self.autosave):
                 return None
-            if not (unneeded := {id(media) for media in not_inline if autosave.is_held(media)}):
+            if not (held := autosave.held_among(not_inline)):
                 return None
-            release = partial(autosave.released, is_unneeded=lambda media: id(media) in unneeded)
-            self.state = self.state._replace(history=tuple(map(release, self.state.history)))
+            unneeded, start = {id(each.media) for each in held}, held[0].message_index
+            released = partial(autosave.released, is_unneeded=lambda media: id(media) in unneeded)
+
+            def release(messages: Sequence[Message]) -> list[Message]:
+                return [*messages[:start], *map(released, messages[start:])]
+
+            self.state = self.state._replace(history=tuple(release(self.state.history)))
             return release
 
     def saved(self, state: HistoryState, added: Sequence[Message] = ()) -> HistoryState:

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
 
 from ...media import Media
 from ...messages import MediaPart, Message, Part, TextPart, ThinkingPart, ToolCallPart
+from .._encoding import encode_history
 from .._files import LIFETIME, FileRequest, FilesApi, file_path, multipart_upload
 from .._finish_reasons import latest_reason
-from .._history import portable_history
 from .._profiles import Profile
 from .._wire import (
     Adapter,
@@ -46,17 +47,13 @@ def build_request(prompt: Prompt) -> WireRequest:
     tools = [
         {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools
     ]
-    history = portable_history(prompt.messages)
-    sent = [(message, content) for message in history if (content := _content(message, prompt))]
-    messages = [
-        {"role": "assistant" if message.role == "assistant" else "user", "content": content}
-        for message, content in sent
-    ]
+    start = _outline([prompt.model, prompt.system, tools])
+    history = encode_history(prompt, partial(_encode, prompt), _Prefix(hashlib.sha256(start)), settings=start)
     body = without_none(
         model=prompt.model,
         max_tokens=max_tokens,
         system=prompt.system or None,
-        messages=messages,
+        messages=history.entries,
         tools=tools or None,
         temperature=prompt.temperature,
         output_config=prompt.schema and {"format": {"type": "json_schema", "schema": prompt.schema}},
@@ -64,32 +61,48 @@ def build_request(prompt: Prompt) -> WireRequest:
     )
     version = prompt.profile.api_version if prompt.temperature is None else SAMPLING_VERSION
     headers = {"anthropic-version": version}
-    *prefixes, reply_prefix = _prefixes([prompt.model, prompt.system, tools], messages)
-    has_stale_thinking = any(
-        prompt.native(part).get("prefix", prefix) != prefix
-        for (message, _), prefix in zip(sent, prefixes, strict=True)
-        for part in message.parts
-    )
-    if prompt.profile.binds_thinking and has_stale_thinking:
+    if prompt.profile.binds_thinking and history.state.has_stale_thinking:
         body["thinking"] = DROP_STALE_THINKING
         headers["anthropic-beta"] = BINDING_BETA
-    return WireRequest("/v1/messages", body, lambda: MessagesParser(prompt, reply_prefix), headers)
+    new_parser = partial(MessagesParser, prompt, _fingerprint(history.state.digest))
+    return WireRequest("/v1/messages", body, new_parser, headers, history=history, history_member="messages")
 
 
-def _prefixes(start: object, messages: list[Any]) -> Iterator[str]:
-    """Yields a fingerprint of everything before each message, and last one of everything before the reply.
+class _Prefix(NamedTuple):
+    """Everything in a request before some message.
 
     A thinking block is valid only after the exact messages that it followed. Comparing fingerprints notices every
     kind of change: another model, system prompt or tool, and media that was removed, omitted or uploaded.
     """
 
-    def outline(inline: InlineMedia) -> object:
+    digest: "hashlib._Hash"
+    has_stale_thinking: bool = False
+
+
+def _encode(prompt: Prompt, messages: list[Message], before: _Prefix) -> tuple[list[Json], _Prefix]:
+    digest, is_stale = before.digest.copy(), before.has_stale_thinking
+    entries = []
+    for message in messages:
+        if content := _content(message, prompt):
+            prefix = _fingerprint(digest)
+            is_stale |= any(prompt.native(part).get("prefix", prefix) != prefix for part in message.parts)
+            entry = {"role": "assistant" if message.role == "assistant" else "user", "content": content}
+            digest.update(_outline(entry))
+            entries.append(entry)
+    return entries, _Prefix(digest, is_stale)
+
+
+def _outline(item: object) -> bytes:
+    """Returns what a fingerprint takes in of a part of a request. Snapshots store fingerprints, so it cannot change."""
+
+    def described(inline: InlineMedia) -> object:
         return inline.media.size, inline.media.width, inline.media.height
 
-    state = hashlib.sha256()
-    for item in (start, *messages):
-        state.update(json.dumps(item, default=outline, sort_keys=True).encode())
-        yield state.hexdigest()[:16]
+    return json.dumps(item, default=described, sort_keys=True).encode()
+
+
+def _fingerprint(digest: "hashlib._Hash") -> str:
+    return digest.hexdigest()[:16]
 
 
 def _content(message: Message, prompt: Prompt) -> str | list[Json]:

@@ -1,14 +1,17 @@
 """Chat Completions, for OpenAI's audio models and for compatible servers."""
 
 import hashlib
+import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 from ...messages import MediaPart, Message, Part, TextPart, ToolCallPart, ToolResultPart
+from .._encoding import encode_history
 from .._finish_reasons import is_known_failure, latest_reason
-from .._history import portable_history
 from .._tokens import Token, completions_tokens
 from .._wire import (
     Adapter,
@@ -44,11 +47,18 @@ def build_request(prompt: Prompt) -> WireRequest:
         for t in prompt.tools
     ]
     schema = {"name": "answer", "schema": prompt.schema, "strict": True}
-    history = _alternating(portable_history(prompt.messages, lambda part: "audio" in prompt.native(part)))
-    messages = [each for message in history for each in _messages(message, prompt)]
+    history = encode_history(
+        prompt,
+        partial(_encode, prompt),
+        _State(),
+        opening=system,
+        settings=(prompt.system, bool(prompt.tools)),
+        may_stay=lambda part: "audio" in prompt.native(part),
+        is_outdated=lambda state: _has_expired(state.expires_at),
+    )
     body = without_none(
         model=prompt.model,
-        messages=[*system, *(_bridged(messages) if prompt.quirks.strict_tool_turns else messages)],
+        messages=history.entries,
         tools=[{"type": "function", "function": function} for function in functions] or None,
         response_format=prompt.schema and {"type": "json_schema", "json_schema": schema},
         temperature=prompt.temperature,
@@ -57,7 +67,34 @@ def build_request(prompt: Prompt) -> WireRequest:
         **{prompt.quirks.max_tokens_field: prompt.max_tokens},
         **_logprobs(prompt),
     )
-    return WireRequest("/chat/completions", body, lambda: CompletionsParser(prompt))
+    return WireRequest(
+        "/chat/completions",
+        body,
+        lambda: CompletionsParser(prompt, history.call_ids),
+        history=history,
+        history_member="messages",
+    )
+
+
+class _State(NamedTuple):
+    last_role: str | None = None
+    expires_at: float = math.inf
+    """When the first id of a spoken reply in the request expires."""
+
+
+def _encode(prompt: Prompt, messages: list[Message], before: _State) -> tuple[list[Json], _State]:
+    # The times are read first, so that an id which expires meanwhile cannot stay in later requests.
+    speeches = (prompt.native(part).get("audio") for message in messages for part in message.parts)
+    times = [at for audio in speeches if audio and not _has_expired(at := audio.get("expires_at", 0))]
+    entries = [each for message in _alternating(messages) for each in _messages(message, prompt)]
+    if prompt.quirks.strict_tool_turns:
+        entries = list(_bridged(entries, before.last_role))
+    last_role = entries[-1]["role"] if entries else before.last_role
+    return entries, _State(last_role, min([before.expires_at, *times]))
+
+
+def _has_expired(expires_at: float) -> bool:
+    return expires_at <= time.time() + EXPIRY_MARGIN
 
 
 def _logprobs(prompt: Prompt) -> Json:
@@ -77,12 +114,13 @@ def _alternating(messages: Sequence[Message]) -> Iterator[Message]:
             yield from group
 
 
-def _bridged(messages: Sequence[Json]) -> Iterator[Json]:
+def _bridged(messages: Sequence[Json], last_role: str | None) -> Iterator[Json]:
     """Puts a few words of the assistant between a tool's result and a user's message."""
-    for index, message in enumerate(messages):
-        if message["role"] == "user" and index and messages[index - 1]["role"] == "tool":
+    for message in messages:
+        if message["role"] == "user" and last_role == "tool":
             yield {"role": "assistant", "content": "I have the result."}
         yield message
+        last_role = message["role"]
 
 
 def _call_id(call_id: str, prompt: Prompt) -> str:
@@ -111,7 +149,7 @@ def _assistant_message(message: Message, prompt: Prompt) -> Json | None:
     native = {key: value for part in message.parts for key, value in prompt.native(part).items()}
     encoded = without_none(role="assistant", content=message.text or None, tool_calls=calls or None)
     # A server takes its own speech back only by an id. Once that has expired, the transcript stands for it.
-    if (audio := native.get("audio")) and audio.get("expires_at", 0) > time.time() + EXPIRY_MARGIN:
+    if (audio := native.get("audio")) and not _has_expired(audio.get("expires_at", 0)):
         return without_none(role="assistant", audio={"id": audio["id"]}, tool_calls=calls or None)
     if not calls and not message.text:
         return None
@@ -164,8 +202,9 @@ def decode_parts(message: Json, provenance: Provenance) -> list[Part]:
 class CompletionsParser(ReplyParser):
     has_final_event = False
 
-    def __init__(self, prompt: Prompt) -> None:
+    def __init__(self, prompt: Prompt, call_ids: Iterable[str] = ()) -> None:
         super().__init__(prompt)
+        self._call_ids = call_ids
         self._message = StreamedMessage()
         self._answer = AnswerFilter()
         self._logprobs: list[Json] = []
@@ -229,7 +268,7 @@ class CompletionsParser(ReplyParser):
     def reply(self) -> WireReply:
         # Nothing in bare samples says what they are, so only the request can.
         is_pcm = (self.prompt.extra_body.get("audio") or {}).get("format") == "pcm16"
-        parts = self._message.parts(self.prompt.provenance, self.prompt.call_ids, is_pcm=is_pcm)
+        parts = self._message.parts(self.prompt.provenance, self._call_ids, is_pcm=is_pcm)
         if refusal := self._message.text("refusal"):
             raise self.response_error("refused", refusal, parts)
         return self.checked_reply(self._finish, parts)

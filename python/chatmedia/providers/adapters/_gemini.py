@@ -1,15 +1,16 @@
 """Gemini's generateContent."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import groupby
 from urllib.parse import quote
 
 from ...media import Media
 from ...messages import MediaPart, Message, Part, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
+from .._encoding import encode_history
 from .._files import ContentStep, FileRequest, FilesApi, RawBody, file_path
 from .._finish_reasons import ending_of, latest_reason
 from .._generated import Refused, admitted, generated_part, is_pcm
-from .._history import portable_history
 from .._profiles import Profile
 from .._tokens import Token, gemini_tokens
 from .._wire import (
@@ -54,16 +55,14 @@ def build_request(prompt: Prompt) -> WireRequest:
         logprobs=prompt.logprobs or None,
     )
     # Gemini refuses an image in the model's turn that lacks the model's signature.
-    history = portable_history(prompt.messages, lambda part: prompt.native(part).get("model") == prompt.model)
-    # We make up an id for a tool call that comes without one. Gemini must not be sent that id.
-    made_up_ids = {
-        part.id
-        for message in history
-        for part in message.parts
-        if isinstance(part, ToolCallPart) and prompt.native(part).get("unnamed")
-    }
+    history = encode_history(
+        prompt,
+        partial(_encode, prompt),
+        None,
+        may_stay=lambda part: prompt.native(part).get("model") == prompt.model,
+    )
     body = without_none(
-        contents=[content for message in history for content in _contents(message, prompt, made_up_ids)],
+        contents=history.entries,
         systemInstruction={"parts": [{"text": prompt.system}]} if prompt.system else None,
         tools=[{"functionDeclarations": functions}] if functions else None,
         generationConfig=settings or None,
@@ -71,7 +70,18 @@ def build_request(prompt: Prompt) -> WireRequest:
     )
     method = "streamGenerateContent?alt=sse" if prompt.stream else "generateContent"
     path = f"/{prompt.profile.api_version}/models/{quote(prompt.model, safe='')}:{method}"
-    return WireRequest(path, body, lambda: GeminiParser(prompt))
+    return WireRequest(path, body, lambda: GeminiParser(prompt), history=history, history_member="contents")
+
+
+def _encode(prompt: Prompt, messages: list[Message], _: None) -> tuple[list[Json], None]:
+    # We make up an id for a tool call that comes without one. Gemini must not be sent that id.
+    made_up_ids = {
+        part.id
+        for message in messages
+        for part in message.parts
+        if isinstance(part, ToolCallPart) and prompt.native(part).get("unnamed")
+    }
+    return [content for message in messages for content in _contents(message, prompt, made_up_ids)], None
 
 
 def _contents(message: Message, prompt: Prompt, made_up_ids: set[str]) -> list[Json]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ...media import Media
 from ...messages import MediaPart, Message, Part, TextPart, ThinkingPart, ToolCallPart, ToolResultPart
+from .._encoding import encode_history
 from .._files import LIFETIME, FileRequest, FilesApi, file_path, multipart_upload
 from .._generated import Refused, admitted, generated_part
-from .._history import portable_history
 from .._profiles import Profile
 from .._tokens import Token, openai_tokens
 from .._wire import (
@@ -51,14 +52,14 @@ def build_request(prompt: Prompt) -> WireRequest:
         for t in prompt.tools
     ]
     schema_format = {"type": "json_schema", "name": "answer", "schema": prompt.schema, "strict": True}
-    history = portable_history(prompt.messages)
+    history = encode_history(prompt, partial(_encode, prompt), None)
     include = ["reasoning.encrypted_content"] if prompt.quirks.ask_for_reasoning else []
     if prompt.logprobs is not None:
         include.append("message.output_text.logprobs")
     body = without_none(
         model=prompt.model,
         instructions=prompt.system or None,
-        input=[item for message in history for item in _items(message, prompt)],
+        input=history.entries,
         tools=tools or None,
         text=prompt.schema and {"format": schema_format},
         max_output_tokens=prompt.max_tokens,
@@ -68,7 +69,17 @@ def build_request(prompt: Prompt) -> WireRequest:
         store=False,
         stream=prompt.stream or None,
     )
-    return WireRequest("/responses", body, lambda: ResponsesParser(prompt))
+    return WireRequest(
+        "/responses",
+        body,
+        lambda: ResponsesParser(prompt, history.call_ids),
+        history=history,
+        history_member="input",
+    )
+
+
+def _encode(prompt: Prompt, messages: list[Message], _: None) -> tuple[list[Json], None]:
+    return [item for message in messages for item in _items(message, prompt)], None
 
 
 def _items(message: Message, prompt: Prompt) -> Iterator[Json]:
@@ -162,8 +173,9 @@ def decode_item(item: Json, provenance: Provenance, has_final_answer: bool = Fal
 
 
 class ResponsesParser(ReplyParser):
-    def __init__(self, prompt: Prompt) -> None:
+    def __init__(self, prompt: Prompt, call_ids: Iterable[str] = ()) -> None:
         super().__init__(prompt)
+        self._call_ids = call_ids
         self._response: Json = {}
         self._done: dict[object, Json] = {}
         self._items: list[Json] = []
@@ -216,7 +228,7 @@ class ResponsesParser(ReplyParser):
 
     def _with_new_ids(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Gives calls new ids, because Bedrock numbers the calls of each reply from zero."""
-        used_ids = self.prompt.call_ids
+        used_ids = set(self._call_ids)
         for part in without_repeated_calls(parts):
             if isinstance(part, ToolCallPart):
                 part = replace(part, id=new_call_id()) if part.id in used_ids else part

@@ -18,7 +18,7 @@ def forecast(runner: Runner, source: Path) -> FileEstimate:
         plan = result_of(runner.tasks.new_turn(*loaded.parts).plan())
     except (MediaRejectedError, MediaUnsupportedError, OSError) as error:
         return FileEstimate(file=source, refusal=describe(error))
-    prompt = plan.prompt
+    prompt = plan.draft.prompt
     texts = [prompt.system or "", json.dumps(prompt.schema) if prompt.schema else ""]
     texts += (part.text for each in prompt.messages for part in each.parts if isinstance(part, TextPart))
     sent = [
