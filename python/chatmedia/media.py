@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal, Self, TypeAlias, final
+from typing import IO, Any, Literal, Self, TypeAlias, final
 
 from . import _core
 from ._common.arguments import BytesLike, StrPath, byte_view, frozen_bytes, printable
@@ -157,6 +158,10 @@ class Media:
     def read(self) -> bytes:
         return self._checked.read()
 
+    def _open(self) -> IO[bytes]:
+        """Returns a file that copies only the parts which are read."""
+        return io.BufferedReader(_Reader(self._checked))
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Media):
             return NotImplemented
@@ -195,6 +200,32 @@ class Media:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, checked: _core.Media) -> None:
+        self._read, self._size, self._position = checked.reader(), checked.size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(offset + (0, self._position, self._size)[whence], 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        data = self._read(self._position, self._size)
+        self._position += len(data)
+        return data
 
 
 def _check_mime_type(mime_type: object) -> None:

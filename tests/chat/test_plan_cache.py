@@ -28,6 +28,7 @@ from chatmedia.providers._wire import ToolSpec
 from chatmedia.testing import FakeModel
 from support.fake_provider import WIRES, Answer, Failure, Tokens
 from support.media_files import image, pdf, screenshot, turned
+from support.slow import slow_except
 
 OVERFLOWS = [
     ["omit"],
@@ -61,9 +62,15 @@ class Life:
         self.store = FileStore(folder, durable=False) if noise.randrange(3) else None
         profile = {name: noise.choice(values) for name, values in CAPS.items() if noise.randrange(3)}
         profile |= RULE_FOR_MANY if noise.randrange(3) == 0 else {}
+        overflow = OVERFLOWS[seed % len(OVERFLOWS)]
+        if "omit" not in overflow:
+            # These caps would soon refuse every turn.
+            profile = {"max_request_bytes": 120_000} | (
+                {"max_image_side": 48} if "convert" in overflow else {}
+            )
         self.models = [wire.model, noise.choice(list(WIRES.values())).model]
         self.options = {
-            "overflow": OVERFLOWS[seed % len(OVERFLOWS)],
+            "overflow": overflow,
             "profile": profile,
             "cache": bool(noise.randrange(2)),
             "commit": noise.choice(["auto", "turn", "step"]),
@@ -161,9 +168,7 @@ class Life:
         self.do_set_tools()
 
 
-@pytest.mark.parametrize(
-    "seed", [seed if seed < 2 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(12)]
-)
+@pytest.mark.parametrize("seed", slow_except(range(len(OVERFLOWS)), 3))
 def test_every_request_is_the_one_that_is_planned_without_a_cache(
     wire, seed, provider, account, tmp_path, monkeypatch
 ):

@@ -195,3 +195,15 @@ def test_repr_is_short() -> None:
 def test_a_path_is_not_content(wrong) -> None:
     with pytest.raises(TypeError, match=r"Media\.from_path"):
         Media(wrong)
+
+
+def test_an_attachment_opens_as_a_file_that_can_seek():
+    data = png(1, side=80)
+    with Media(data)._open() as file:
+        assert (file.read(8), file.tell()) == (data[:8], 8)
+        assert (file.seek(-12, os.SEEK_END), file.read(100), file.read(1)) == (
+            len(data) - 12,
+            data[-12:],
+            b"",
+        )
+        assert (file.seek(3), file.read()) == (3, data[3:])

@@ -16,7 +16,9 @@ from ..errors import ConfigError, ResponseError
 from ..media import Media
 from ..providers._wire import Json
 from ..providers.schema._answers import parse_json
+from ..providers.schema._dialects import Dialect
 from ..providers.schema._references import check_references, plain_copy, reachable, target_of
+from ..providers.schema._rewriter import RewrittenSchema
 
 FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
 
@@ -41,6 +43,8 @@ class _WithKeyTypes(SchemaGenerator):
 
 
 class Target:
+    _rewritten: tuple[Dialect, RewrittenSchema] | None = None
+
     def __init__(self, target: Any) -> None:
         if isinstance(target, Media | os.PathLike | str | bytes):
             raise TypeError("ask takes the prompt, then the type of the answer, then the attachments")
@@ -64,6 +68,13 @@ class Target:
         if fields and answer and isinstance(answer, dict) and answer.keys().isdisjoint(fields):
             raise ValueError(f"it has none of the keys {', '.join(fields)}")
         return answer
+
+    def rewritten(self, dialect: Dialect) -> RewrittenSchema:
+        """Returns the schema in a provider's dialect. The latest is kept, for the steps of a turn and for a batch."""
+        known = self._rewritten
+        if not known or known[0] is not dialect:
+            known = self._rewritten = dialect, RewrittenSchema(self.schema, dialect)
+        return known[1]
 
     def parse(self, text: str, restore: Callable[[Any], Any]) -> Any:
         # Servers that ignore the schema tend to answer in Markdown.

@@ -1,6 +1,7 @@
 """One turn: requests and tool calls, until the model has answered. Only its `steps` change the conversation."""
 
 import json
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -90,6 +91,7 @@ class Turn:
     _shown: int = 0
     """How many pieces of the current reply have been streamed to the caller."""
     _schema: RewrittenSchema | None = None
+    _first_plan: Plan[PreparedRequest] | None = None
     _corrections: list[Message] = field(default_factory=list)
     """The invalid answers since the last step, each with its reason. They are sent, but never kept."""
 
@@ -104,6 +106,10 @@ class Turn:
     def plan(self) -> Flow[Plan[PreparedRequest]]:
         """Plans the next request, and sends nothing."""
         return self._plan(self.model, self.planner)
+
+    def prepare(self, cancelled: threading.Event) -> None:
+        """Plans the first request now, for a caller that is on a thread already. That spares `run` another."""
+        self._first_plan = self.planner.plan(self.model, self._prompt(self.model), cancelled)
 
     def run(self) -> Flow[Reply[Any]]:
         generated: list[Media] = []
@@ -229,7 +235,7 @@ class Turn:
     def _reply(self) -> Flow[WireReply]:
         """Gets a reply from the turn's model or, after a transient error, from a fallback."""
         self._shown = 0
-        plan = yield from self.plan()
+        plan, self._first_plan = self._first_plan or (yield from self.plan()), None
         # A message that fails our own checks is never kept, since it would fail every later request too.
         if self.steps and not self.steps.kept:
             self.model.check_installed()
@@ -287,7 +293,7 @@ class Turn:
     def _prompt(self, model: Model, corrections: Sequence[Message] = ()) -> Prompt:
         system, self._schema = self.system, None
         if self.target and model.profile.structured_output:
-            self._schema = RewrittenSchema(self.target.schema, model.adapter.dialect)
+            self._schema = self.target.rewritten(model.adapter.dialect)
         elif self.target:
             system = f"{system or ''}\n\nAnswer with only JSON of this schema: {json.dumps(self.target.schema)}".lstrip()
         return model.prompt(

@@ -31,8 +31,8 @@ class Pass:
     encoded: EncodedHistory | None = None
 
     def before(self, index: int) -> Self:
-        """Returns the part that holds if the messages change from this index on."""
-        if index > self.message_count:
+        """Returns the part that holds if the messages change from this index on, which is at most their count."""
+        if index == self.message_count and not self.encoded:
             return self
         count = count_before(self.placements, index)
         encoded = self.encoded and self.encoded.before(index)
@@ -79,7 +79,7 @@ class PlanCache:
         for each in (*self._passes.get(key, ()), *self._earlier.get(key, ())):
             if each.message_count > most and (count := each.agreement(placements)) > most:
                 best, most = each, count
-        return best.before(most) if most else best
+        return best.before(most)
 
     def keep(self, key: Hashable, done: Pass) -> None:
         self._passes[key] = (*self._passes.get(key, ()), done)

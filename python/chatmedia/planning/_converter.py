@@ -52,6 +52,7 @@ class Converter:
         """The most that one attachment has taken, of those that could take less."""
         self._needed = {plan.placements[at] for at in plan.needed}
         self._held: list[Conversion] = []
+        self._wanted: dict[Placement, int] = {}
         self._is_among_many = self._has_many_images(plan.placements)
         self._image_bytes = self._image_bytes_before_omitting()
 
@@ -141,7 +142,12 @@ class Converter:
 
     def _is_flexible(self, placement: Placement) -> bool:
         """Whether its conversion can make do with fewer images."""
-        return placement.media.kind == "document" or images_wanted(placement.media, self._spec) > 1
+        return placement.media.kind == "document" or self._images_wanted(placement) > 1
+
+    def _images_wanted(self, placement: Placement) -> int:
+        if placement not in self._wanted:
+            self._wanted[placement] = images_wanted(placement.media, self._spec)
+        return self._wanted[placement]
 
     def _cost(self, placement: Placement) -> Cost:
         return self._budget.cost(placement.files, placement.text_size)
@@ -199,7 +205,7 @@ class Converter:
         cap = self._max_bytes
         # A generated image is kept as it is if it can be, since its signature would go with a change.
         if placement.media.kind == "image" and not placement.is_generated:
-            cap = min(cap, self._image_bytes * images_wanted(placement.media, self._spec))
+            cap = min(cap, self._image_bytes * self._images_wanted(placement))
         while cap < min(share, MAX_BASE64_BYTES):
             # What cannot be made so small takes as much as it needs.
             with suppress(OverBudgetError):
@@ -227,6 +233,7 @@ class Converter:
             size = max(size, placement.size)
         limits = limits._replace(base64_bytes=int(min(size, MAX_BASE64_BYTES)))
         spec = narrowed(media, replace(self._spec, limits=limits))
+        is_flexible = self._is_flexible(placement)
         if not (media.kind == "image" and is_taken(media, spec)):
             is_needed = placement in self._needed
             outline = CACHE.outline(media, spec, self._store, retry=is_needed)
@@ -235,7 +242,7 @@ class Converter:
                 self._held.append(CACHE.conversion(media, spec, self._store))
             placement = replace(placement, conversion=outline, limits=spec.limits)
         self._most_bytes = max(self._most_bytes, placement.size)
-        if self._is_flexible(placement):
+        if is_flexible:
             self._most_images = max(self._most_images, len(placement.files))
         return placement
 

@@ -93,6 +93,8 @@ class Planner:
             if violation:
                 raise self._error(plan, violation)
         plan = self._corrected(plan, spec)
+        # An adapter may refuse the prompt, and that must happen before anything is kept or uploaded.
+        _ = plan.draft
         self._latest[model] = [conversion for _, conversion in plan.conversions]
         if len(prompt.messages) >= LEAST_CACHED_MESSAGES:
             self._caches[model] = plan.cache
@@ -190,11 +192,12 @@ class Planner:
 
     def _violation(self, plan: Plan[Any]) -> Violation | None:
         name, profile, inline = plan.model.name, plan.model.profile, plan.inline
-        return (
-            next(_file_violations(plan.model, inline), None)
-            or next(request_violations(name, profile, [*plan.uploaded, *inline]), None)
-            or size_violation(name, profile, plan.draft.size, inline, may_upload=self.overflow.upload)
+        violation = next(_file_violations(plan.model, inline), None) or next(
+            request_violations(name, profile, [*plan.uploaded, *inline]), None
         )
+        if violation or profile.max_request_bytes is None:
+            return violation
+        return size_violation(name, profile, plan.draft.size, inline, may_upload=self.overflow.upload)
 
     def _error(self, plan: Plan[Any], violation: Violation) -> ChatMediaError:
         """Returns the error with the remedies that help. They depend on whether the turn would fit by itself."""

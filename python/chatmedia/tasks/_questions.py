@@ -49,6 +49,13 @@ class Questions(Target):
         self.schema = _object(shapes) | {"$defs": definitions}
         lines = (f"{name}: {_in_words(task, language)}" for name, task in tasks.items())
         self.text = INSTRUCTIONS + "\n".join(lines)
+        self._decisions = {
+            name: [{"value": option} for option in task.options]
+            for name, task in tasks.items()
+            if isinstance(task, Decision)
+        }
+        """The valid answers to each decision."""
+        self._validator = Validator(self.schema, registry=Registry())
         self._validate = self._results
 
     def _results(self, answer: Any) -> dict[str, Json]:
@@ -63,11 +70,17 @@ class Questions(Target):
                     and answer.get(name) == {"value": option}
                 ):
                     answer[name] = {"value": shown}
-        if error := best_match(Validator(self.schema, registry=Registry()).iter_errors(answer)):
+        if not self._is_only_decisions(answer) and (error := best_match(self._validator.iter_errors(answer))):
             raise ValueError(f"{error.json_path}: {error.message}")
         for name, options in self.measured.items():
             answer[name] = {"value": options[answer[name]["value"]]}
         return {name: answer[name] for name in self.schema["properties"]}
+
+    def _is_only_decisions(self, answer: Any) -> bool:
+        """Whether all tasks are decisions, each with a valid answer. This is many times quicker than the validator."""
+        names = self.schema["properties"].keys()
+        has_names = isinstance(answer, dict) and answer.keys() == names
+        return has_names and all(answer[name] in self._decisions.get(name, ()) for name in names)
 
 
 def _object(properties: Json) -> Json:

@@ -19,8 +19,10 @@ from chatmedia import (
     ResponseError,
     TextPart,
 )
-from chatmedia.chat import _pace
+from chatmedia.chat import _pace, _targets
 from chatmedia.tasks import TaskResponse, run_batch
+from chatmedia.tasks.batch import _background
+from chatmedia.tasks.batch._runner import Runner
 from support import png
 from support.fake_provider import WIRES, Drop, Failure, Hang
 from support.media_files import made
@@ -52,6 +54,57 @@ def test_each_input_is_asked_by_itself_with_the_requests_own_media(batch, provid
     assert {(each.model, each.usage.total_tokens) for each in outcomes.values()} == {(wire.model, 120)}
     assert sorted(sent.media for sent in provider.requests) == sorted([png(99), png(n, 4)] for n in range(5))
     assert {sent.texts[0] for sent in provider.requests} == {"Like the first?"}
+
+
+def test_the_schema_is_rewritten_once_for_all_inputs(batch, monkeypatch):
+    made, rewrite = [], _targets.RewrittenSchema
+    monkeypatch.setattr(_targets, "RewrittenSchema", lambda *given: made.append(given) or rewrite(*given))
+    assert [each.results for _, each in batch(photos(5), concurrency=1)] == [RESULTS] * 5
+    assert len(made) == 1
+
+
+def test_files_that_are_slow_to_read_hold_up_no_other(batch, monkeypatch):
+    everyone, load = threading.Barrier(8), Runner.load
+
+    def load_together(*arguments):
+        everyone.wait(30)
+        return load(*arguments)
+
+    monkeypatch.setattr(Runner, "load", load_together)
+    assert [each.results for _, each in batch(photos(8), concurrency=8)] == [RESULTS] * 8
+
+
+def test_quick_work_passes_the_turnstile_in_order_and_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(_background, "LONGEST_HOLD", 3600)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    inside, entries = set(), []
+
+    async def work(turnstile, number):
+        async with turnstile.passing():
+            inside.add(number)
+            entries.append((number, len(inside)))
+            await asyncio.sleep(0)
+            inside.remove(number)
+
+    async def work_on_all():
+        turnstile = _background.Turnstile()
+        await asyncio.gather(*(work(turnstile, number) for number in range(9)))
+
+    asyncio.run(work_on_all())
+    assert [number for number, _ in entries] == list(range(9))
+    assert max(count for _, count in entries) == 2
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [{}, [], {"paid": "yes"}, {"paid": {"value": "maybe"}}, {"paid": {"value": "yes", "why": ""}}],
+    ids=str,
+)
+def test_a_request_with_only_decisions_takes_only_their_options(batch, provider, answer):
+    request = {"tasks": [{"type": "decide", "name": "paid", "question": "Paid?"}]}
+    provider.script(answer, {"paid": {"value": "yes"}, "more": 1}, {"paid": {"value": "no"}})
+    (_, refused), (_, taken) = batch(photos(2), request=request, concurrency=1)
+    assert (refused.reason, taken.results) == ("invalid", {"paid": {"value": "no"}})
 
 
 def test_a_mixed_folder_works_and_a_bad_file_is_its_own_error(batch, provider, tmp_path):

@@ -1,7 +1,5 @@
 """Finds the images that a model takes, but would not see as a person does."""
 
-import io
-
 from PIL import Image
 
 from ...errors import MediaRejectedError
@@ -25,7 +23,7 @@ def is_misread(media: Media, profile: Profile) -> bool:
         return False
     try:
         with reading(media._label()):
-            opened = open_image(io.BytesIO(media.read()), media.mime_type)
+            opened = open_image(media._open(), media.mime_type)
             if transposition_of(opened) is not None:
                 return True
             return profile.plain_images and (

@@ -1,15 +1,21 @@
 """Runs coroutines for a caller that blocks, on an event loop of their own, so that they can be cancelled at once."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# About half of the work on a file needs the GIL, so more threads than this only wait for it.
+MAX_AT_ONCE = 4
+LONGEST_HOLD = 0.03
 
 
 def map_unordered(
@@ -36,6 +42,28 @@ def map_unordered(
                 if not (future := finished.get()).exception():
                     yield future.result()
             raise
+
+
+class Turnstile:
+    """Lets work on threads start in order, and only as much of it at once as there are cores.
+
+    Threads that share the GIL all end late and together. Their requests would then wait together too, with the
+    processor idle. Work that takes long, such as a conversion or a slow disk, soon lets the next one through.
+    """
+
+    def __init__(self) -> None:
+        self._permits = asyncio.Semaphore(min(os.cpu_count() or 1, MAX_AT_ONCE))
+
+    @asynccontextmanager
+    async def passing(self) -> AsyncIterator[None]:
+        await self._permits.acquire()
+        release = cache(self._permits.release)
+        timer = asyncio.get_running_loop().call_later(LONGEST_HOLD, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()
 
 
 def _next_of(queue: SimpleQueue[T]) -> T:

@@ -13,9 +13,10 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, Unpack
 from ...chat import ClientOptions
 from ...chat._effects import Cancellable, result_of, result_of_async
 from ...chat._pace import Pace
+from ...chat._turn import Turn
 from ...conversion._attaching import parts_of
 from ...conversion._original import Original
-from ...errors import ChatMediaError, ConfigError, MediaRejectedError, MediaUnsupportedError, ProviderError
+from ...errors import ChatMediaError, ConfigError, MediaRejectedError, ProviderError
 from ...media import Media
 from ...messages import MediaPart, TextPart, Usage, labelled_text
 from ...providers._errors import will_fail_any_request
@@ -24,7 +25,7 @@ from .._inputs import load_media
 from .._request import CONFIGURED_MODEL, TaskRequest
 from .._response import TaskResponse, task_response
 from .._run import PreparedTasks, check_model
-from ._background import map_unordered
+from ._background import Turnstile, map_unordered
 
 Source: TypeAlias = str | os.PathLike[str] | Media | TextPart
 S = TypeVar("S", bound=Source)
@@ -115,8 +116,8 @@ class Runner:
             raise ConfigError(f"concurrency is a whole number from 1 to {MAX_CONCURRENCY:,}")
         if rpm is not None and not rpm > 0:
             raise ConfigError("rpm must be above zero")
-        pace = Pace(rpm)
-        return map_unordered(lambda source: self._outcome(source, pace), sources, concurrency)
+        pace, turnstile = Pace(rpm), Turnstile()
+        return map_unordered(lambda source: self._outcome(source, pace, turnstile), sources, concurrency)
 
     def load(self, source: Source, cancelled: threading.Event | None = None) -> Loaded:
         if isinstance(source, TextPart):
@@ -130,12 +131,21 @@ class Runner:
         parts = parts_of(original, self._converts, cancelled or threading.Event())
         return Loaded(parts, sha256, is_converted=not (original.media or is_text))
 
-    async def _outcome(self, source: S, pace: Pace) -> Outcome[S]:
-        try:
-            loaded: Loaded = await Cancellable(partial(self.load, source)).run_async()
-        except (MediaRejectedError, MediaUnsupportedError, OSError) as error:
-            return Outcome(source, _without_frames(error), Usage())
+    def _prepared(self, source: Source, pace: Pace, cancelled: threading.Event) -> tuple[Turn, str | None]:
+        """Reads an input and plans its request. Returns the turn, and the hash of the file."""
+        loaded = self.load(source, cancelled)
         turn = self.tasks.new_turn(*loaded.parts, retries=1, pace=pace)
+        turn.prepare(cancelled)
+        return turn, loaded.sha256
+
+    async def _outcome(self, source: S, pace: Pace, turnstile: Turnstile) -> Outcome[S]:
+        try:
+            async with turnstile.passing():
+                turn, sha256 = await Cancellable(partial(self._prepared, source, pace)).run_async()
+        except ConfigError:
+            raise
+        except (ChatMediaError, OSError) as error:
+            return Outcome(source, _without_frames(error), Usage())
         try:
             answers = await result_of_async(self.tasks.answer(turn))
         except ChatMediaError as error:
@@ -143,7 +153,7 @@ class Runner:
                 raise
             return Outcome(source, _without_frames(error), turn.usage)
         self._unanswered = 0
-        return Outcome(source, task_response(answers.model, answers), turn.usage, loaded.sha256)
+        return Outcome(source, task_response(answers.model, answers), turn.usage, sha256)
 
     def _ends_the_run(self, error: ChatMediaError) -> bool:
         if not isinstance(error, ProviderError):
