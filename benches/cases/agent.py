@@ -1,4 +1,4 @@
-"""Measures an early and a late step of a screenshot agent that is killed and resumed, on each wire format."""
+"""Measures an early and a late step of a screenshot agent on each wire format, with and without a store."""
 
 import json
 import multiprocessing
@@ -30,13 +30,16 @@ MODELS = {
 # A picture of noise with this side has 500 KB.
 SIDE = 408
 STEPS, KILLS = 1000, 3
+# With a store, the agent is killed and resumed. With "convert", the model takes no screenshot as it is.
+VARIANTS = ("", "-convert", "-no-store", "-no-store-convert")
+WORKLOADS = {wire + variant: (model, variant) for wire, model in MODELS.items() for variant in VARIANTS}
 
 
 def bytes_written() -> int:
     return int(proc_field("self/io", "wchar") or 0)
 
 
-def agent(folder: Path, model: str, url: str) -> None:
+def agent(folder: Path, model: str, variant: str, url: str) -> None:
     """Starts or resumes the run. Each click adds a line with the costs since the one before."""
     warnings.simplefilter("ignore", ChatMediaWarning)
     costs, keep = Counter[str](), Steps.keep
@@ -58,43 +61,61 @@ def agent(folder: Path, model: str, url: str) -> None:
         return Media(image(number, SIDE))
 
     Steps.keep = timed_keep
-    store = FileStore(folder / "store")
     options = {"base_url": url, "api_key": "dummy", "commit": "step", "max_steps": None}
-    options |= {"overflow": "omit", "profile": {"max_images": 8}}
-    try:
-        client = ChatClient.resume(store, "run", **options)
-    except SnapshotNotFoundError:
-        client = ChatClient(model, store=store, id="run", **options)
+    if variant.endswith("convert"):
+        options |= {
+            "overflow": ["convert", "omit"],
+            "profile": {"max_images": 8, "max_image_side": SIDE // 2},
+        }
+    else:
+        options |= {"overflow": "omit", "profile": {"max_images": 8}}
+    if "no-store" not in variant:
+        store = FileStore(folder / "store")
+        try:
+            client = ChatClient.resume(store, "run", **options)
+        except SnapshotNotFoundError:
+            client = ChatClient(model, store=store, id="run", **options)
+    else:
+        client = ChatClient(model, **options)
     client.set_tools([click])
     reply = client.proceed() if client.history else client.send("Click every button.")
     assert reply.text == "Done."
 
 
-def _one_run(wire: str, url: str, steps: int, folder: Path) -> Row:
+def _unknown_outcomes(folder: Path, url: str, numbers: list[int], steps: int) -> int | None:
+    """Counts the clicks whose outcome a kill has lost. Returns None if the store does not hold the whole run."""
+    store = FileStore(folder / "store")
+    history = ChatClient.resume(store, "run", base_url=url, api_key="dummy").history
+    results = [part for message in history for part in message.parts if isinstance(part, ToolResultPart)]
+    unknown = {number for number, result in enumerate(results) if result.text == UNKNOWN}
+    is_right = {*numbers, *unknown} == set(range(steps)) and len(unknown) <= KILLS
+    is_right &= all(
+        number in unknown or result.parts[0].media.read() == image(number, SIDE)
+        for number, result in enumerate(results)
+    )
+    return len(unknown) if is_right and store.check().ok else None
+
+
+def _one_run(name: str, url: str, steps: int, folder: Path) -> Row:
     (log := folder / "clicks").touch()
-    noise = Random(wire)
-    for life in range(1, KILLS + 2):
-        process = multiprocessing.get_context("spawn").Process(target=agent, args=(folder, MODELS[wire], url))
+    model, variant = WORKLOADS[name]
+    noise, kills = Random(name), 0 if "no-store" in variant else KILLS
+    for life in range(1, kills + 2):
+        arguments = folder, model, variant, url
+        process = multiprocessing.get_context("spawn").Process(target=agent, args=arguments)
         process.start()
-        if life <= KILLS:
-            while process.is_alive() and log.read_bytes().count(b"\n") < steps * life // (KILLS + 1):
+        if life <= kills:
+            while process.is_alive() and log.read_bytes().count(b"\n") < steps * life // (kills + 1):
                 time.sleep(0.02)
             time.sleep(noise.uniform(0, 0.05))
             process.kill()
         process.join()
     clicks = [json.loads(line) for line in log.read_text().splitlines()]
-    store = FileStore(folder / "store")
-    history = ChatClient.resume(store, "run", base_url=url, api_key="dummy").history
-    results = [part for message in history for part in message.parts if isinstance(part, ToolResultPart)]
-    unknown = {number for number, result in enumerate(results) if result.text == UNKNOWN}
     numbers = [click["number"] for click in clicks]
-    is_right = numbers == sorted(set(numbers)) and {*numbers, *unknown} == set(range(steps))
-    is_right &= len(unknown) <= KILLS and all(
-        number in unknown or result.parts[0].media.read() == image(number, SIDE)
-        for number, result in enumerate(results)
-    )
-    if process.exitcode or not is_right or not store.check().ok:
-        sys.exit(f"{wire}: the run did not finish with each click made once")
+    unknown = _unknown_outcomes(folder, url, numbers, steps) if kills else 0
+    is_whole = unknown is not None if kills else len(numbers) == steps
+    if process.exitcode or numbers != sorted(set(numbers)) or not is_whole:
+        sys.exit(f"{name}: the run did not finish with each click made once")
     # The second tenth is past the short snapshots, which are saved whole.
     early, late = clicks[steps // 10 : steps // 5], clicks[-(steps // 10) :]
 
@@ -102,18 +123,18 @@ def _one_run(wire: str, url: str, steps: int, folder: Path) -> Row:
         return measure(early), measure(late)
 
     return {
-        "Format": wire,
+        "Workload": name,
         "Saving, CPU ms": both(lambda some: median(each["saving"] for each in some) * 1e3),
         "Written KB": both(lambda some: mean(each["written"] for each in some) / 1e3),
         "Step, CPU ms": both(lambda some: median(b["cpu"] - a["cpu"] for a, b in pairwise(some)) * 1e3),
         "Peak MB": both(lambda some: max(each["peak"] for each in some) / 1e6),
-        "Unknown outcomes": len(unknown),
+        "Unknown outcomes": unknown,
     }
 
 
 def run(setting: Setting) -> Iterator[Row]:
     steps = setting.scaled(STEPS, least=20)
     with serve_model(steps) as url:
-        for wire in setting.workloads(MODELS):
+        for name in setting.workloads(WORKLOADS):
             with setting.scratch() as folder:
-                yield _one_run(wire, url, steps, folder)
+                yield _one_run(name, url, steps, folder)

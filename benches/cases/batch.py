@@ -30,35 +30,53 @@ ANSWER = {"choices": [{"message": MESSAGE, "finish_reason": "stop"}], "usage": {
 
 
 class Provider:
-    """Reads each request whole. With a limit, it takes that many in each second of the clock and refuses the rest."""
+    """With a limit, it takes that many requests in each second of the clock and refuses the rest."""
 
     def __init__(self, limit: int | None) -> None:
         self.limit, self.refused = limit, 0
+        self.buffer = bytearray(1 << 20)
+        """All connections read into this, so that the provider takes little of the cores that it shares."""
         self._second = self._taken = 0
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            while True:
-                head = await reader.readuntil(b"\r\n\r\n")
-                is_taken = self._takes_one()
-                left = int(re.search(rb"content-length: (\d+)", head, re.IGNORECASE)[1])
-                while left and (piece := await reader.read(left)):
-                    left -= len(piece)
-                if is_taken:
-                    await asyncio.sleep(LATENCY)
-                status = "200 OK" if is_taken else "429 Too Many Requests\r\nretry-after: 1"
-                body = json.dumps(ANSWER if is_taken else {"error": {"message": "Slow down."}})
-                writer.write(f"HTTP/1.1 {status}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
-        except (asyncio.IncompleteReadError, ConnectionError):
-            writer.close()
-
-    def _takes_one(self) -> bool:
+    def takes_one(self) -> bool:
         if (second := math.floor(time.monotonic())) != self._second:
             self._second, self._taken = second, 0
         self._taken += 1
         is_taken = self.limit is None or self._taken <= self.limit
         self.refused += not is_taken
         return is_taken
+
+
+class Connection(asyncio.BufferedProtocol):
+    """Reads every byte of each request from the socket. The latency counts from the last of them."""
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider, self._head, self._is_taken = provider, b"", False
+        self._left: int | None = None
+        """The bytes of the body that are still to come, once the head has."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        return self._provider.buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if self._left is None:
+            self._head += memoryview(self._provider.buffer)[:nbytes]
+            if (end := self._head.find(b"\r\n\r\n")) < 0:
+                return
+            self._left = int(re.search(rb"content-length: (\d+)", self._head[:end], re.IGNORECASE)[1])
+            self._is_taken, nbytes = self._provider.takes_one(), len(self._head) - end - 4
+        self._left -= nbytes
+        if not self._left:
+            self._head, self._left = b"", None
+            status = "200 OK" if self._is_taken else "429 Too Many Requests\r\nretry-after: 1"
+            body = json.dumps(ANSWER if self._is_taken else {"error": {"message": "Slow down."}})
+            reply = f"HTTP/1.1 {status}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+            asyncio.get_running_loop().call_later(
+                LATENCY if self._is_taken else 0, self._transport.write, reply
+            )
 
 
 def write_photos(folder: Path, count: int) -> None:
@@ -74,7 +92,7 @@ def write_photos(folder: Path, count: int) -> None:
 async def one_run(folder: Path, count: int, limit: int | None) -> Row:
     name, provider = f"photos-{limit}", Provider(limit)
     write_photos(folder / name, count)
-    server = await asyncio.start_server(provider.serve, "127.0.0.1", 0, limit=1 << 20)
+    server = await asyncio.get_running_loop().create_server(lambda: Connection(provider), "127.0.0.1", 0)
     url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
     command = [sys.executable, "-m", "chatmedia", "batch", "request.json", name, "-o", f"{name}.csv", "-q"]
     command += ["-m", "openai-compatible:bench", "--base-url", url, "--concurrency", str(CONCURRENCY)]
@@ -94,7 +112,7 @@ async def one_run(folder: Path, count: int, limit: int | None) -> Row:
         "% of the ideal rate": 100 * answered / seconds / (limit or CONCURRENCY / LATENCY),
         "Failed rows": count - answered,
         "429s": provider.refused,
-        "CPU s": usage.ru_utime + usage.ru_stime,
+        "CPU ms a photo": (usage.ru_utime + usage.ru_stime) / count * 1e3,
         "Peak MB, first third / all": (max(memory[: len(memory) // 3]) / 1e6, usage.ru_maxrss * 1024 / 1e6),
     }
 
