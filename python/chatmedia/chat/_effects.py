@@ -65,12 +65,14 @@ class Receive(Effect):
         ready = asyncio.Event()
         wake = partial(asyncio.get_running_loop().call_soon_threadsafe, ready.set)
         while (progress := self.exchange.poll(wake)) is None:
-            left = None if self.deadline is None else self.deadline - time.monotonic()
-            if left is not None and left <= 0:
+            if self.deadline is None:
+                await ready.wait()
+            elif (left := self.deadline - time.monotonic()) <= 0:
                 return "late", None
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if left is None else min(left, 3600)):
-                    await ready.wait()
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, 3600)):
+                        await ready.wait()
             ready.clear()
         return progress
 
