@@ -1,4 +1,4 @@
-//! The store and the transform.
+//! The store: packing, media, snapshots and pins.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -93,7 +93,7 @@ impl Store {
         Ok(self.storage.entries(CONVERSIONS)?.into_iter().filter_map(parse).collect())
     }
 
-    /// `prune_lock` must be the lock that keeps all writers out.
+    /// Removes entries. `prune_lock` must be the lock that keeps all writers out.
     pub(crate) fn remove_conversions(
         &self,
         files: Vec<ConversionFile>,

@@ -47,7 +47,7 @@ pub fn fault_in(_memory: &mut [u8], work: &Work) -> Result<()> {
     work.check()
 }
 
-/// A kernel that does not know the advice ignores it.
+/// Calls `madvise`. An error is ignored, since an older kernel does not know the advice.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 fn advise(pages: &mut [u8], advice: rustix::mm::Advice) {

@@ -32,4 +32,9 @@ impl Store {
             stored_media: Arc::default(),
         }
     }
+
+    /// The same store, whose readers share the frames that they read. It is for one job.
+    pub(crate) fn caching_frames(&self) -> Self {
+        Self { archive: self.archive.caching_frames(), ..self.clone() }
+    }
 }

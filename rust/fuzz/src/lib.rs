@@ -1,4 +1,4 @@
-//! The store that the transform's targets share.
+//! The store that the targets share.
 
 use std::cell::RefCell;
 

@@ -13,7 +13,8 @@ const EXPIRED: &str = "expired";
 const MARKERS_IN_A_STEP: usize = 256;
 
 impl Archive {
-    /// Deletes a transcript, unless it has changed since `before`, in nanoseconds since 1970. Returns whether it has.
+    /// Deletes a transcript, unless it has changed since `before`, in nanoseconds since 1970. Returns whether it did
+    /// delete it.
     pub fn expire(&self, name: &str, before: i128, work: &Work) -> Result<bool> {
         self.storage.upgrade_unless_full(work)?;
         let _step = self.storage.lock(Lock::Step, work)?;
@@ -26,6 +27,7 @@ impl Archive {
         self.storage.remove_files(TRANSCRIPTS, vec![key], work).map(|()| true)
     }
 
+    /// Returns the name of the marker that expiring this state of a transcript leaves.
     /// `state` is a file's `<size>:<time in nanoseconds>`, or the size of a text that was no file.
     pub fn expiry_marker(&self, name: &str, state: &str) -> String {
         self.marker_of(&hash_of(name, state))
@@ -39,7 +41,8 @@ impl Archive {
         }
     }
 
-    /// Must be called within a step. An encrypted marker holds its hash, from which a copy names its own.
+    /// Writes a marker, and must be called within a step. An encrypted marker holds its hash, from which a copy
+    /// derives the name in another store.
     fn note_expired(&self, hash: &str, work: &Work) -> Result<()> {
         let marker = self.marker_of(hash);
         if self.storage.is_encrypted() {
@@ -70,7 +73,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Leaves out those that cannot be read, which costs only that their logs may be collected again.
+    /// Returns the hashes that encrypted markers hold. If one cannot be read, its log may only be collected again.
     fn read_expiry_markers(&self, keeper: &Storage, work: &Work) -> Result<Vec<String>> {
         let read = |key: &str| {
             Ok(self.storage.read_file(key)?.map(|hash| String::from_utf8_lossy(&hash).into_owned()))

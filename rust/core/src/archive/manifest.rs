@@ -212,7 +212,3 @@ impl Archive {
         })
     }
 }
-
-pub fn count_breaks(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
-}

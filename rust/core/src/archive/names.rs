@@ -3,8 +3,8 @@
 use super::manifest::Manifest;
 use super::read::gaps::Prober;
 use super::read::reader::Reader;
+use super::read::stream::TextStream;
 use super::transcript::{Header, Transcript, check_name, is_key, random_id};
-use super::write::input::StoredStart;
 use super::write::publish::{Expected, Update};
 use super::{Archive, TRANSCRIPTS};
 use crate::backend::{Listing, Lock};
@@ -116,7 +116,7 @@ impl Archive {
             return Ok(false);
         }
         let mut reader = Reader::new(self, None, earlier.clone());
-        let agreement = reader.agreement(&gaps, &mut StoredStart::whole(self, text, work), work)?;
+        let agreement = reader.agreement(&gaps, &mut TextStream::whole(self, text, work), work)?;
         Ok(agreement.is_some_and(|agreement| agreement.covered == size))
     }
 

@@ -5,10 +5,11 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use fastrand::Rng;
 use tempfile::TempDir;
 
-use super::manifest::{Page, count_breaks};
+use super::manifest::Page;
 use super::*;
 use crate::backend::OpenOptions;
 use crate::pack::{Source, unpack};
+use crate::scan::count_breaks;
 use crate::store::Store;
 
 fn new_store() -> (TempDir, Store) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::keys::{Keys, SALT_LEN};
-use super::{Condition, Files, Lifetime, Opened, Outcome, Part, Staged};
+use super::{Condition, Excerpt, Files, Lifetime, Opened, Outcome, Staged};
 use crate::cipher::{self, ChunkKey, TAG_LEN};
 
 const CHUNK: usize = 64 << 10;
@@ -49,17 +49,17 @@ impl Files for Encrypted {
     }
 
     /// Only a range that reaches the last chunk proves that the file has not been renamed.
-    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Part>> {
+    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Excerpt>> {
         let offset = |chunk: u64| SALT_LEN as u64 + chunk * SEALED_CHUNK;
         // The first chunk follows the salt, so one read gets both.
         let is_in_first_chunk = range.end <= CHUNK as u64;
         let head = self.inner.read_range(key, 0..offset(is_in_first_chunk.into()))?;
-        let Some(Part { bytes: mut salt, file_size }) = head else { return Ok(None) };
+        let Some(Excerpt { bytes: mut salt, file_size }) = head else { return Ok(None) };
         let first_chunk = salt.split_off(SALT_LEN.min(salt.len()));
         let size = plain_size(file_size);
         let end = range.end.min(size);
         if range.start >= end {
-            return Ok(Some(Part { bytes: Vec::new(), file_size: size }));
+            return Ok(Some(Excerpt { bytes: Vec::new(), file_size: size }));
         }
         let chunks = range.start / CHUNK as u64..end.div_ceil(CHUNK as u64);
         let mut sealed = if is_in_first_chunk {
@@ -76,7 +76,7 @@ impl Files for Encrypted {
         }
         let first = chunks.start * CHUNK as u64;
         let wanted = bytes.get((range.start - first) as usize..(end - first) as usize).ok_or_else(damaged)?;
-        Ok(Some(Part { bytes: wanted.into(), file_size: size }))
+        Ok(Some(Excerpt { bytes: wanted.into(), file_size: size }))
     }
 
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>> {

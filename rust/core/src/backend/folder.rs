@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use tempfile::TempPath;
 
 use super::{
-    Backend, Claim, Condition, Entry, Files, Guard, HOLD, LOCKS, Lifetime, Lock, Opened, Outcome, Part,
+    Backend, Claim, Condition, Entry, Excerpt, Files, Guard, HOLD, LOCKS, Lifetime, Lock, Opened, Outcome,
     STAGING, Staged, Writers, append_lock_name, notices,
 };
 use crate::fs::{self as disk, LockFile, LockMode, StagedFile, unless_absent};
@@ -149,13 +149,13 @@ impl Files for Folder {
         Ok(Some(Opened { size: file.metadata()?.len(), reader: Box::new(file), tag: None }))
     }
 
-    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Part>> {
+    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Excerpt>> {
         let Some(mut file) = unless_absent(File::open(self.root.join(key)))? else { return Ok(None) };
         let file_size = file.metadata()?.len();
         file.seek(SeekFrom::Start(range.start.min(file_size)))?;
         let mut bytes = Vec::new();
         file.take(range.end.saturating_sub(range.start)).read_to_end(&mut bytes)?;
-        Ok(Some(Part { bytes, file_size }))
+        Ok(Some(Excerpt { bytes, file_size }))
     }
 
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::encrypted::{Encrypted, sealed_size};
 use super::parity::protected_len;
-use super::protected::{Findings, Protected};
+use super::protected::{HealthLog, Protected};
 use super::{Condition, Files, Lifetime, Lock, Storage};
 use crate::Result;
 use crate::work::Work;
@@ -12,14 +12,14 @@ use crate::work::Work;
 #[derive(Clone, Default)]
 pub(super) struct Layers {
     adds_parity: bool,
-    findings: Option<Arc<Findings>>,
+    health_log: Option<Arc<HealthLog>>,
     renamed: Option<(Arc<str>, Arc<str>)>,
 }
 
 impl Storage {
     pub(super) fn layered(&self, layers: Layers) -> Self {
-        let Layers { adds_parity, findings, renamed } = layers.clone();
-        let protected = Arc::new(Protected { inner: self.backend.clone(), adds_parity, findings });
+        let Layers { adds_parity, health_log, renamed } = layers.clone();
+        let protected = Arc::new(Protected { inner: self.backend.clone(), adds_parity, health_log });
         let files: Arc<dyn Files> = match &self.keys {
             Some(keys) => Arc::new(Encrypted { inner: protected, keys: keys.clone(), renamed }),
             None => protected,
@@ -33,9 +33,9 @@ impl Storage {
     }
 
     /// The same storage, which notes the files that it reads and that are not intact.
-    pub(crate) fn with_findings(&self) -> (Self, Arc<Findings>) {
-        let findings = Arc::new(Findings::default());
-        (self.layered(Layers { findings: Some(findings.clone()), ..self.layers.clone() }), findings)
+    pub(crate) fn with_health_log(&self) -> (Self, Arc<HealthLog>) {
+        let health_log = Arc::new(HealthLog::default());
+        (self.layered(Layers { health_log: Some(health_log.clone()), ..self.layers.clone() }), health_log)
     }
 
     /// The same storage, in which the file `key` decrypts although it was written as `original`.

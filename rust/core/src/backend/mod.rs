@@ -24,7 +24,7 @@ pub use config::OpenOptions;
 pub use keys::UserKey;
 pub(crate) use markers::age;
 pub use parity::{Health, protect, recover};
-pub(crate) use protected::Findings;
+pub(crate) use protected::HealthLog;
 pub use s3::credentials::AwsCredentials;
 pub use s3::lease::LEASE_SECONDS;
 pub(crate) use storage::{LOOKUP_COST, holds_content};
@@ -61,7 +61,7 @@ pub trait Files: Send + Sync {
     fn open(&self, key: &str) -> io::Result<Option<Opened>>;
 
     /// Reads a range, which must not be empty, or the part of it that lies before the file's end.
-    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Part>>;
+    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Excerpt>>;
 
     /// Starts a file that nobody sees until it is published.
     fn stage(&self, lifetime: Lifetime) -> io::Result<Box<dyn Staged>>;
@@ -186,7 +186,8 @@ pub struct Entry {
     pub tag: Option<String>,
 }
 
-pub struct Part {
+/// A range of a file.
+pub struct Excerpt {
     pub bytes: Vec<u8>,
     /// The size of the whole file.
     pub file_size: u64,

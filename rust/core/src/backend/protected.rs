@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::parity::{Health, protect, recover};
-use super::{Condition, Files, Lifetime, Opened, Outcome, Part, Staged};
+use super::{Condition, Excerpt, Files, Lifetime, Opened, Outcome, Staged};
 
 const SECTOR: u64 = 4096;
 /// The error that a disk gives for a sector that it cannot read, on every Unix.
@@ -16,9 +16,9 @@ const EIO: i32 = 5;
 
 /// Notes the files that were read and were not intact.
 #[derive(Default)]
-pub struct Findings(Mutex<BTreeMap<String, Health>>);
+pub struct HealthLog(Mutex<BTreeMap<String, Health>>);
 
-impl Findings {
+impl HealthLog {
     /// Returns the sorted keys of the files that had this health when they were last read, and forgets them.
     pub fn take(&self, health: Health) -> Vec<String> {
         self.0.lock().extract_if(.., |_, found| *found == health).map(|(key, _)| key).collect()
@@ -39,7 +39,7 @@ pub struct Protected {
     pub inner: Arc<dyn Files>,
     /// Whether the files that it writes get parity.
     pub adds_parity: bool,
-    pub findings: Option<Arc<Findings>>,
+    pub health_log: Option<Arc<HealthLog>>,
 }
 
 /// A file with parity is read whole, so media and the large snapshots of earlier formats must not be tried.
@@ -98,8 +98,8 @@ impl Files for Protected {
             }
             Err(error) => return Err(error),
         };
-        if let Some(findings) = &self.findings {
-            findings.note(key, health);
+        if let Some(health_log) = &self.health_log {
+            health_log.note(key, health);
         }
         Ok(Some(Opened {
             size: content.len() as u64,
@@ -108,7 +108,7 @@ impl Files for Protected {
         }))
     }
 
-    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Part>> {
+    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Excerpt>> {
         self.inner.read_range(key, range)
     }
 
@@ -189,12 +189,12 @@ mod tests {
             Ok(Some(Opened { reader, size: self.0.len() as u64, tag: None }))
         }
 
-        fn read_range(&self, _: &str, range: Range<u64>) -> io::Result<Option<Part>> {
+        fn read_range(&self, _: &str, range: Range<u64>) -> io::Result<Option<Excerpt>> {
             if range.start == 2 * SECTOR {
                 return Err(io::Error::from_raw_os_error(EIO));
             }
             let bytes = self.0[range.start as usize..range.end as usize].into();
-            Ok(Some(Part { bytes, file_size: self.0.len() as u64 }))
+            Ok(Some(Excerpt { bytes, file_size: self.0.len() as u64 }))
         }
 
         fn stage(&self, _: Lifetime) -> io::Result<Box<dyn Staged>> {
@@ -206,11 +206,11 @@ mod tests {
     fn a_sector_that_the_disk_cannot_read_is_corrected() {
         let content: Vec<u8> = (0..400_000u32).map(|number| (number % 251) as u8).collect();
         let inner = Arc::new(FailingDisk(protect(content.clone(), false)));
-        let findings = Arc::new(Findings::default());
-        let files = Protected { inner, adds_parity: false, findings: Some(findings.clone()) };
+        let health_log = Arc::new(HealthLog::default());
+        let files = Protected { inner, adds_parity: false, health_log: Some(health_log.clone()) };
         let mut read = Vec::new();
         files.open("text/a").unwrap().unwrap().reader.read_to_end(&mut read).unwrap();
         assert!(read == content);
-        assert_eq!(findings.take(Health::Corrected), ["text/a"]);
+        assert_eq!(health_log.take(Health::Corrected), ["text/a"]);
     }
 }

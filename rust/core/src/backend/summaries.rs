@@ -41,7 +41,7 @@ impl Piece {
     }
 }
 
-/// Servers differ in whether they quote a tag.
+/// Strips a tag's quotes, which only some servers send.
 fn bare(tag: &str) -> &str {
     tag.trim_matches('"')
 }
@@ -117,7 +117,7 @@ impl<'a> Summaries<'a> {
         Ok(entries.map(|entry| (entry.key, entry.tag.map(|tag| bare(&tag).into()))).collect())
     }
 
-    /// Also returns the summaries that still count, by their files' keys.
+    /// Reads the pieces. Also returns the summaries that still count, by their files' keys.
     fn read_pieces<T: DeserializeOwned + Send>(
         &self,
         keys: Vec<String>,

@@ -22,7 +22,7 @@ pub struct Commit {
     /// All that the claim names, so that it can be written again.
     claimed: Vec<Digest>,
     /// The claimed files that were in the store.
-    held: Vec<(BlobKind, Digest, FileType)>,
+    required: Vec<(BlobKind, Digest, FileType)>,
 }
 
 pub struct Step<'c> {
@@ -37,7 +37,7 @@ impl Blobs {
             claim: None,
             unsynced: Vec::new(),
             claimed: Vec::new(),
-            held: Vec::new(),
+            required: Vec::new(),
         }
     }
 
@@ -79,7 +79,7 @@ impl Commit {
     fn claim_again(&mut self) -> Result<()> {
         let storage = &self.blobs.storage;
         let frames = Blobs::frames(storage);
-        for (kind, digest, file_type) in &self.held {
+        for (kind, digest, file_type) in &self.required {
             let key = &if *kind == BlobKind::Frame { &frames } else { &self.blobs }.key(digest, *file_type);
             if self.blobs.present_key(key).map_err(storage.failed("read", key))?.is_none() {
                 return Err(Error::Store(format!(
@@ -96,8 +96,8 @@ impl Commit {
     }
 
     /// Notes claimed files that must still be there when a root names them.
-    pub(crate) fn hold(&mut self, folder: &Blobs, files: impl IntoIterator<Item = (Digest, FileType)>) {
-        self.held.extend(files.into_iter().map(|(digest, file_type)| (folder.kind, digest, file_type)));
+    pub(crate) fn require(&mut self, folder: &Blobs, files: impl IntoIterator<Item = (Digest, FileType)>) {
+        self.required.extend(files.into_iter().map(|(digest, file_type)| (folder.kind, digest, file_type)));
     }
 
     fn sync_later<'b>(&mut self, folder: &Blobs, blobs: impl IntoIterator<Item = &'b Blob>) {
@@ -138,7 +138,7 @@ impl Step<'_> {
         blobs: impl IntoIterator<Item = &'b Blob> + Clone,
     ) -> Result<()> {
         self.commit.sync_later(folder, blobs.clone());
-        self.commit.hold(folder, blobs.clone().into_iter().map(|blob| (blob.digest, blob.file_type)));
+        self.commit.require(folder, blobs.clone().into_iter().map(|blob| (blob.digest, blob.file_type)));
         self.claim(blobs.into_iter().map(|blob| &blob.digest))
     }
 

@@ -6,6 +6,7 @@ mod file_type;
 pub mod png;
 mod queue;
 mod reader;
+mod receipts;
 mod recompress;
 mod stored;
 mod sweep;

@@ -8,7 +8,7 @@ use crate::work::Work;
 
 const MAX_BYTES: u64 = 32 << 20;
 
-/// Its blobs are neither stored nor claimed until it has been flushed.
+/// Blobs that wait in memory. They are neither stored nor claimed until the queue has been flushed.
 #[derive(Default)]
 pub struct Queue(Mutex<Vec<(Blob, Vec<u8>)>>);
 

@@ -11,7 +11,7 @@ use crate::work::Work;
 use crate::{Error, Result};
 
 pub(super) const CHUNK: usize = 256 << 10;
-const WRONG_HASH: &str = "its bytes do not match its hash";
+pub(super) const WRONG_HASH: &str = "its bytes do not match its hash";
 
 impl Blob {
     fn in_words(&self, algorithm: Algorithm) -> String {

@@ -8,8 +8,8 @@ use std::io::{self, Read};
 
 use serde::Serialize;
 
+use super::receipts::{Receipt, read_receipts, receipt, write_receipts};
 use super::stored::{WEBP_SUFFIX, twin_of};
-use super::verifier::{Receipt, receipt};
 use super::{BlobFile, Blobs, FileType, Verifier, png};
 use crate::Result;
 use crate::backend::{Condition, Guard, Lifetime, Lock, Outcome};
@@ -17,7 +17,7 @@ use crate::error::REPAIR;
 use crate::work::{Work, batches};
 
 /// The hint that lists the files for which there is nothing to do, although their names do not show it.
-const FINISHED: &str = "cache/recompressed";
+const HINT: &str = "cache/recompressed";
 /// These bound how long writers wait for the lock, and what an interruption loses.
 const BATCH_FILES: usize = 32;
 const BATCH_BYTES: usize = 16 << 20;
@@ -33,14 +33,14 @@ pub struct MediaReport {
 }
 
 enum Attempt {
-    Smaller(Replacement),
+    Smaller(Recompressed),
     /// It is no PNG, is recompressed already, or would not be a tenth smaller.
     Finished,
     Damaged,
     Gone,
 }
 
-struct Replacement {
+struct Recompressed {
     webp: Vec<u8>,
     /// The tag of the file that it was made from.
     tag: Option<String>,
@@ -58,8 +58,7 @@ impl Blobs {
         self.storage.upgrade(work)?;
         let mut report =
             MediaReport { media_bytes_saved: self.remove_twins(work)?, ..MediaReport::default() };
-        let hint = self.storage.read_file(FINISHED).ok().flatten().unwrap_or_default();
-        let earlier: HashSet<Receipt> = hint.as_chunks().0.iter().copied().collect();
+        let earlier = read_receipts(&self.storage, HINT);
         let mut files = self.list()?;
         let mut finished: HashSet<Receipt> =
             files.iter().map(|file| self.receipt(file)).filter(|each| earlier.contains(each)).collect();
@@ -75,8 +74,7 @@ impl Blobs {
             .into_iter()
             .try_for_each(|batch| self.recompress_batch(batch, &mut finished, &mut report, work));
         if finished != earlier {
-            // Losing the hint costs only time, so it is neither synced nor worth an error.
-            let _ = self.storage.unsynced().write_file(FINISHED, Vec::from_iter(finished).as_flattened());
+            write_receipts(&self.storage, HINT, finished);
         }
         result.map(|()| report)
     }
@@ -85,7 +83,7 @@ impl Blobs {
         self.storage.files.content_size(file.stored_size)
     }
 
-    /// It has the size, since a writer that heals a recompressed file puts the PNG back under the same key.
+    /// Makes a file's receipt from its size, since a writer that heals a recompressed file puts the PNG back under the same key.
     fn receipt(&self, file: &BlobFile) -> Receipt {
         receipt(&file.key, &self.file_size(file).to_string())
     }
@@ -156,12 +154,12 @@ impl Blobs {
             return Ok(Attempt::Damaged);
         }
         let webp = png::recompress(&content, digest, work).map_err(io::Error::other)?;
-        Ok(webp.map_or(Attempt::Finished, |webp| Attempt::Smaller(Replacement { webp, tag: opened.tag })))
+        Ok(webp.map_or(Attempt::Finished, |webp| Attempt::Smaller(Recompressed { webp, tag: opened.tag })))
     }
 
-    /// Returns whether the file was still there to be replaced. It syncs even in a store that is not durable, since
-    /// the PNG may have reached the disk long ago.
-    fn replace(&self, file: &BlobFile, replacement: &Replacement, lock: &dyn Guard) -> io::Result<bool> {
+    /// Puts the WebP in place of the PNG, and returns whether that was still there. It syncs even in a store that is
+    /// not durable, since the PNG may have reached the disk long ago.
+    fn replace(&self, file: &BlobFile, replacement: &Recompressed, lock: &dyn Guard) -> io::Result<bool> {
         let backend = &self.storage.backend;
         if backend.size(&file.key)? != Some(file.stored_size) {
             return Ok(false);

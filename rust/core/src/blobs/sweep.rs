@@ -25,7 +25,7 @@ pub struct BlobFile {
 }
 
 impl Blobs {
-    /// They come in the order of their keys. Files that the store did not write are left out.
+    /// Lists the files in the order of their keys. Those that the store did not write are left out.
     pub(crate) fn list(&self) -> Result<Vec<BlobFile>> {
         let mut files = self.list_once()?;
         if self.renames_recompressed() {
@@ -51,7 +51,7 @@ impl Blobs {
         Ok(self.storage.entries(self.kind.folder())?.into_iter().filter_map(blob_file).collect())
     }
 
-    /// Its size is that of the file, which is too small if it is recompressed.
+    /// Describes the blob in a listed file. It gets the file's size, which is too small if that is recompressed.
     pub(crate) fn blob_of(&self, file: &BlobFile, digest: Digest) -> Blob {
         Blob { digest, file_type: file.file_type, size: self.storage.files.content_size(file.stored_size) }
     }
@@ -92,7 +92,7 @@ impl Blobs {
         Ok((claimed, writers.leftovers))
     }
 
-    /// `prune_lock` must be the lock that keeps all writers out.
+    /// Removes files. `prune_lock` must be the lock that keeps all writers out.
     pub(crate) fn remove(&self, files: Vec<BlobFile>, prune_lock: &dyn Guard, work: &Work) -> Result<()> {
         self.rebuilt.clear();
         work.map(files, 0, |(): &mut (), file| {

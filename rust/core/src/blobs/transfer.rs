@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::reader::CHUNK;
+use super::reader::{CHUNK, WRONG_HASH};
 use super::{Blob, BlobFile, Blobs, Commit, Stem, Verifier};
 use crate::Result;
 use crate::backend::json::damaged;
@@ -127,7 +127,7 @@ impl<'a> Transfer<'a> {
             .map_err(source.storage.failed("read", &file.key))?
         {
             Some([own, _]) if source.stem(&own) != file.stem => {
-                Err(damaged(&source.storage.describe(&file.key), "its bytes do not match its hash"))
+                Err(damaged(&source.storage.describe(&file.key), WRONG_HASH))
             }
             hashed => Ok(hashed.map(|[own, other]| (source.blob_of(file, own), other))),
         }

@@ -7,14 +7,13 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 
+use super::reader::WRONG_HASH;
+use super::receipts::{Receipt, read_receipts, receipt, write_receipts};
 use super::{BlobFile, Blobs, FileType};
 use crate::Result;
-use crate::backend::Storage;
-use crate::hash::{Algorithm, Digest};
+use crate::backend::{CACHE, Storage};
+use crate::hash::Digest;
 use crate::work::Work;
-
-/// The start of the hash of a key and a tag.
-pub(super) type Receipt = [u8; 16];
 
 #[derive(Default)]
 pub struct Verifier {
@@ -24,20 +23,15 @@ pub struct Verifier {
     passed: Mutex<HashSet<Receipt>>,
 }
 
-pub(super) fn receipt(key: &str, tag: &str) -> Receipt {
-    let hash = Algorithm::Blake3.hash(format!("{key} {tag}").as_bytes()).0;
-    hash.as_chunks().0[0]
-}
-
 impl Verifier {
     /// Verifies the files of `subject`, and keeps the hint in `keeper`. The default one reads everything.
     pub fn remembering(subject: &Storage, keeper: &Storage) -> Self {
         if !subject.backend.is_remote() {
             return Self::default();
         }
-        let key = format!("cache/verified-{}", keeper.short_name("verified", subject.location().as_bytes()));
-        let receipts = keeper.read_file(&key).ok().flatten().unwrap_or_default();
-        let earlier = receipts.as_chunks().0.iter().copied().collect();
+        let key =
+            format!("{CACHE}/verified-{}", keeper.short_name("verified", subject.location().as_bytes()));
+        let earlier = read_receipts(keeper, &key);
         Self { hint: Some((keeper.clone(), key)), earlier, passed: Mutex::default() }
     }
 
@@ -58,7 +52,7 @@ impl Verifier {
                 self.trust(file);
                 Ok(None)
             }
-            Ok(Some(_)) => Ok(Some("its bytes do not match its hash".into())),
+            Ok(Some(_)) => Ok(Some(WRONG_HASH.into())),
             Err(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Ok(Some(cause.to_string())),
             Err(cause) => Err(blobs.storage.failed("read", &file.key)(cause)),
         }
@@ -97,8 +91,7 @@ impl Verifier {
             receipts.extend(&self.earlier);
         }
         if receipts != self.earlier {
-            // Losing the hint costs only downloads, so it is neither synced nor worth an error.
-            let _ = keeper.unsynced().write_file(key, &receipts.into_iter().flatten().collect::<Vec<u8>>());
+            write_receipts(keeper, key, receipts);
         }
     }
 }

@@ -54,14 +54,14 @@ pub enum Verdict {
 }
 
 /// The start of a run, which is read once for all needles.
-pub struct Head {
+pub struct RunStart {
     run: Run,
     hash: Option<Digest>,
     start: usize,
     line_prefix: Option<u8>,
 }
 
-impl Head {
+impl RunStart {
     pub fn read(text: &[u8], start: usize, line_prefix: Option<u8>) -> Self {
         let run = Run::read(text, start, HEAD_SYMBOLS, line_prefix);
         Self { hash: bytes_of(&run.symbols).get(..HEAD_LEN).map(sha256), run, start, line_prefix }
@@ -184,7 +184,7 @@ impl Needle {
         Verdict::Copy { end: start + self.size, replacement, cut_off: None }
     }
 
-    pub(super) fn compare_base64(&self, text: &[u8], head: &Head, last: bool) -> Verdict {
+    pub(super) fn compare_base64(&self, text: &[u8], head: &RunStart, last: bool) -> Verdict {
         let read = |limit| Run::read(text, head.start, limit, head.line_prefix);
         let may_match = self.size < HEAD_LEN || head.hash == Some(Digest(self.head));
         let whole = may_match.then(|| read(self.symbol_count()));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::base64::{symbol_pattern, symbols_of};
-use super::needle::{Head, Needle, Verdict, is_whole_file};
+use super::needle::{Needle, RunStart, Verdict, is_whole_file};
 use super::texts::ErasedTexts;
 use crate::blobs::FileType;
 use crate::hash::Digest;
@@ -159,8 +159,9 @@ impl Needles {
             return strongest(with_signature().map(|needle| needle.compare_bytes(text, start, last)));
         }
         let sign = text[..start].last().copied().filter(|byte| b"+-".contains(byte));
-        let heads = [None].into_iter().chain(sign.map(Some)).map(|prefix| Head::read(text, start, prefix));
-        let heads: Vec<Head> = heads.collect();
+        let heads =
+            [None].into_iter().chain(sign.map(Some)).map(|prefix| RunStart::read(text, start, prefix));
+        let heads: Vec<RunStart> = heads.collect();
         let pairs = heads.iter().flat_map(|head| self.all.iter().map(move |needle| (head, needle)));
         strongest(pairs.map(|(head, needle)| needle.compare_base64(text, head, last)))
     }

@@ -34,7 +34,7 @@ impl TargetFile {
         })
     }
 
-    /// Like gzip, the file takes the time and the access of `source`, as far as the system and our rights allow.
+    /// Names the file. As with gzip, it takes the time and the access of `source`, as far as the system and our rights allow.
     pub fn publish(mut self, source: Option<&Metadata>, durable: bool) -> io::Result<()> {
         // That may copy the file, so it comes before the time is set.
         self.staged.give_temporary_name()?;
@@ -55,7 +55,8 @@ impl TargetFile {
         }
     }
 
-    /// Returns a result for each file. They go through each step together, so that their syncs wait for the disk once.
+    /// Names the files, and returns a result for each. They go through each stage together, so that their syncs
+    /// wait for the disk once.
     pub fn publish_all(targets: Vec<Self>, durable: bool) -> Vec<io::Result<()>> {
         let mut targets: Vec<_> = targets.into_iter().map(Self::with_attributes).collect();
         if durable {

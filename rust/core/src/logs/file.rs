@@ -97,7 +97,7 @@ impl LogFile {
             decode_base64(&self.read(range.clone())?).map_err(|cause| declared.rejected(&cause))?;
         let media = Media::from_bytes(bytes.into(), declared, work)?;
         let sha256 = media.digest(Algorithm::Sha256, work)?;
-        Ok(media.moved_to(Payload { file: self.clone(), range, sha256 }))
+        Ok(media.moved_to(MediaInLog { file: self.clone(), range, sha256 }))
     }
 }
 
@@ -105,13 +105,13 @@ fn changed() -> Error {
     Error::Argument("the log has changed since it was opened; read it again".into())
 }
 
-struct Payload {
+struct MediaInLog {
     file: LogFile,
     range: Range<u64>,
     sha256: Digest,
 }
 
-impl Content for Payload {
+impl Content for MediaInLog {
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
         let (bytes, _) = decode_base64(&self.file.read(self.range.clone())?).map_err(|_| changed())?;
         // Only the bytes that have passed the gate may be handed out.

@@ -6,7 +6,7 @@ use super::file::LogFile;
 use crate::blobs::FileType;
 use crate::hash::{Algorithm, Digest};
 use crate::media::decode_base64;
-use crate::scan::{Decoder, PayloadTable, Pointer, Scanner, Spelling, pointers_in, symbol_at};
+use crate::scan::{Decoder, PayloadTable, Pointer, Scanner, Spelling, count_breaks, pointers_in, symbol_at};
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -67,7 +67,7 @@ pub fn payloads(file: &LogFile, is_packed: bool, work: &Work) -> Result<Vec<Payl
         let (candidates, reached) = candidates(&text, start, at + size >= file.len, is_packed, work)?;
         let mut counted = start;
         for (place, candidate) in candidates {
-            line += line_feeds(&text[counted..place.start]);
+            line += count_breaks(&text[counted..place.start]);
             counted = place.start;
             let is_declared = || ends_with_media_uri(&text[..place.start]);
             match candidate {
@@ -79,7 +79,7 @@ pub fn payloads(file: &LogFile, is_packed: bool, work: &Work) -> Result<Vec<Payl
                     }
                 }
                 Candidate::Pointer(pointer) => {
-                    let wrapped_lines = line_feeds_behind(&pointer);
+                    let wrapped_lines = breaks_behind(&pointer);
                     if pointer.blob.file_type != FileType::UNKNOWN || is_declared() {
                         let key = pointer.blob.digest;
                         payloads.push(Payload { line, key, location: Location::InStore(pointer) });
@@ -88,7 +88,7 @@ pub fn payloads(file: &LogFile, is_packed: bool, work: &Work) -> Result<Vec<Payl
                 }
             }
         }
-        line += line_feeds(&text[counted..reached]);
+        line += count_breaks(&text[counted..reached]);
         at = base + reached as u64;
         if reached == start {
             size = larger_window(size, line)?;
@@ -170,13 +170,9 @@ fn ends_with_media_uri(text: &[u8]) -> bool {
     })
 }
 
-fn line_feeds(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
-}
-
 /// Counts the line feeds in the base64 that a pointer replaces.
-fn line_feeds_behind(pointer: &Pointer) -> u64 {
+fn breaks_behind(pointer: &Pointer) -> u64 {
     let Some(wrap) = &pointer.spelling.wrap else { return 0 };
     let symbols = Spelling { wrap: None, ..pointer.spelling.clone() }.unescaped_len(pointer.blob.size);
-    symbols.saturating_sub(1) / wrap.width as u64 * line_feeds(&wrap.separator)
+    symbols.saturating_sub(1) / wrap.width as u64 * count_breaks(&wrap.separator)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::damage::{Damage, Fault, FaultKind, Inspection};
 use super::roots::{Root, RootKind};
 use crate::Result;
-use crate::backend::{Findings, Health};
+use crate::backend::{Health, HealthLog};
 use crate::blobs::{BlobKind, FileType, Verifier};
 use crate::erasure::Tombstones;
 use crate::error::REPAIR;
@@ -44,7 +44,8 @@ impl Problem {
 }
 
 impl Store {
-    /// Without `deep`, no blob is read. `on_total` gets the size of the files, which the progress counts up to.
+    /// Reports what is missing or damaged. Without `deep`, no blob is read.
+    /// `on_total` gets the size of the files, which the progress counts up to.
     pub fn check(&self, deep: bool, on_total: &dyn Fn(u64), work: &Work) -> Result<CheckReport> {
         self.check_with(deep.then(Verifier::default).as_ref(), on_total, work)
     }
@@ -55,7 +56,7 @@ impl Store {
         on_total: &dyn Fn(u64),
         work: &Work,
     ) -> Result<CheckReport> {
-        let ((store, findings), mut report) = (self.with_findings(), CheckReport::default());
+        let ((store, health_log), mut report) = (self.with_health_log(), CheckReport::default());
         store.storage.confirm_identity()?;
         let (mut pins, mut with_mentions) = (HashSet::new(), Vec::new());
         let count = |root: Root| {
@@ -77,7 +78,7 @@ impl Store {
         (report.pins, report.blobs) = (pins.len(), damage.blob_count);
         report.problems.extend(store.problems(damage, work)?);
         report.problems.extend(store.lost_attachments(&with_mentions, work)?);
-        report.problems.extend(store.damaged_records(&findings, work)?);
+        report.problems.extend(store.damaged_records(&health_log, work)?);
         Ok(report)
     }
 
@@ -132,12 +133,12 @@ impl Store {
     }
 
     /// The damaged tombstones, and then all the files that parity has corrected so far.
-    fn damaged_records(&self, findings: &Findings, work: &Work) -> Result<Vec<Problem>> {
+    fn damaged_records(&self, health_log: &HealthLog, work: &Work) -> Result<Vec<Problem>> {
         let tombstones = Tombstones::read(&self.blobs, work)?.damaged.into_iter().map(|(key, _)| {
             let remedy = "run `chatmedia repair` with a backup, or remove the file and erase that again";
             (key, format!("it no longer keeps an erased file out; {remedy}"))
         });
-        let corrected = findings.take(Health::Corrected).into_iter().map(|key| {
+        let corrected = health_log.take(Health::Corrected).into_iter().map(|key| {
             (key, "its parity corrects it, so nothing is lost; `chatmedia repair` writes it again".into())
         });
         Ok(tombstones

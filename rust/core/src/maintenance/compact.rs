@@ -34,6 +34,8 @@ pub struct CompactReport {
 }
 
 impl Store {
+    /// Rewrites the texts that are not compact, and retires their old frames.
+    ///
     /// `on_total` gets the length of the text that is to be rewritten, which the work's progress then counts up to.
     /// With `media`, it then gets the size of the pictures.
     pub fn compact(
@@ -44,7 +46,7 @@ impl Store {
         work: &Work,
     ) -> Result<CompactReport> {
         self.storage.upgrade_unless_full(work)?;
-        let (store, findings) = self.with_findings();
+        let (store, health_log) = self.with_health_log();
         let mut report = CompactReport { bytes_before: store.pool_size()?, ..CompactReport::default() };
         match store.rewrite_texts(grace, &mut report, on_total, work) {
             Err(Error::Full(_)) if grace.is_zero() => {
@@ -54,8 +56,8 @@ impl Store {
             other => other?,
         }
         store.sweep_frames(grace, &mut report, work)?;
-        store.renew_corrected(&findings, work)?;
-        store.protect_older_files(&findings, work)?;
+        store.renew_corrected(&health_log, work)?;
+        store.protect_older_files(&health_log, work)?;
         if media {
             report.media = self.recompress_media(on_total, work)?;
             report.failures.append(&mut report.media.failures);
@@ -63,7 +65,7 @@ impl Store {
         Ok(CompactReport { bytes_after: store.pool_size()?, ..report })
     }
 
-    /// Leaves out the pictures that are about to be pruned, whose grace period would start again.
+    /// Recompresses the PNGs, except those that are about to be pruned, whose grace period would start again.
     fn recompress_media(&self, on_total: &dyn Fn(u64), work: &Work) -> Result<MediaReport> {
         let is_retired = self.retired()?;
         let has_retired = self.blobs.list()?.iter().any(|file| is_retired(&file.key));
@@ -105,7 +107,7 @@ impl Store {
         Ok(())
     }
 
-    /// `done` is the progress.
+    /// Rewrites as many of `texts` as fit into one group. `done` is the progress.
     fn rewrite_group(
         &self,
         archive: &Archive,

@@ -61,7 +61,7 @@ pub(super) struct Copier<'a> {
 }
 
 /// `None` means that the root has gained media, and must wait for another round.
-type Outcome = Result<Option<Relation>>;
+type RootResult = Result<Option<Relation>>;
 
 impl Store {
     pub(super) fn erased_with(&self, target: &Self, work: &Work) -> Result<Erased> {
@@ -99,8 +99,8 @@ impl CopyReport {
         self.copied + self.blobs_sent + self.healed > 0 || self.has_erased
     }
 
-    /// Returns whether the root is done with. An error of the source or a conflict does not stop the others.
-    fn record(&mut self, label: String, outcome: Outcome) -> Result<bool> {
+    /// Counts a root, and returns false if it needs another round. An error or a conflict does not stop the others.
+    fn record(&mut self, label: String, outcome: RootResult) -> Result<bool> {
         match outcome {
             Ok(None) => return Ok(false),
             Ok(Some(Relation::Added)) => self.copied += 1,
@@ -136,6 +136,8 @@ impl<'a> Copier<'a> {
         }
     }
 
+    /// Copies the roots of `keys`, and their blobs.
+    ///
     /// The target has the `current` roots already. `on_total` gets the number that the progress counts up to, once for
     /// each stage.
     pub fn run(
@@ -173,7 +175,7 @@ impl<'a> Copier<'a> {
         Ok(report)
     }
 
-    /// Returns the blobs of each pin, and the length of the transcripts.
+    /// Sends the blobs that the roots need. Returns the blobs of each pin, and the length of the transcripts.
     fn send_blobs(
         &mut self,
         keys: &Keys,
@@ -242,7 +244,7 @@ impl<'a> Copier<'a> {
         Ok(Some(copies))
     }
 
-    /// Returns the keys of those that must wait for another round.
+    /// Copies snapshots, and returns the keys of those that must wait for another round.
     fn snapshots(&self, keys: Vec<String>, report: &mut CopyReport) -> Result<Vec<String>> {
         let alone = &self.work.alone().without_progress();
         let outcomes = self.work.map(keys, usize::MAX, |(): &mut (), key| {
@@ -264,8 +266,8 @@ impl<'a> Copier<'a> {
         self.damage.roots.contains_key(key) || self.damage.unreadable.iter().any(|(other, _)| other == key)
     }
 
-    /// `kept` gets the id under which the target's earlier state is kept.
-    fn snapshot(&self, key: &str, kept: &mut Option<String>, work: &Work) -> Outcome {
+    /// Copies one snapshot. `kept` gets the id under which the target's earlier state is kept.
+    fn snapshot(&self, key: &str, kept: &mut Option<String>, work: &Work) -> RootResult {
         let (source, target, is_damaged) = (self.source, self.target, self.is_damaged_there(key));
         let there = if is_damaged { None } else { target.read_header(key)? };
         let Some(revision) = source.read_header(key)?.map(|header| header.revision) else {
@@ -344,7 +346,7 @@ impl<'a> Copier<'a> {
         })
     }
 
-    /// Returns the keys of those that must wait for another round.
+    /// Copies transcripts, and returns the keys of those that must wait for another round.
     fn transcripts(&self, keys: &[String], report: &mut CopyReport) -> Result<Vec<String>> {
         let (source, work) = (&self.source.archive, self.work);
         let headers = source.headers(keys.into(), work)?;
@@ -391,7 +393,7 @@ impl<'a> Copier<'a> {
         may_keep: bool,
         importer: &mut Importer,
         done: &mut u64,
-    ) -> Outcome {
+    ) -> RootResult {
         let (source, work, before) = (&self.source.archive, self.work, *done);
         if self.copies_of(source.usage(&transcript.manifest, work)?.blobs.keys())?.is_none() {
             return Ok(None);
@@ -419,7 +421,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// A pin only says what must stay, so one that the target has too becomes the union of both.
+    /// Copies pins. A pin only says what must stay, so one that the target has too becomes the union of both.
     fn pins(&self, pins: BTreeMap<String, BTreeSet<Digest>>, report: &mut CopyReport) -> Result<()> {
         let (target, work) = (self.target, self.work);
         let mut there = BTreeMap::<String, BTreeSet<Digest>>::new();

@@ -25,6 +25,8 @@ pub struct Selection {
 }
 
 impl Store {
+    /// Copies every root, or the selected ones, to `target`.
+    ///
     /// Without `decrypt`, an encrypted store is copied only to another. `on_total` gets the number that the
     /// progress counts up to, once for each stage.
     pub fn copy_to(
@@ -44,7 +46,8 @@ impl Store {
             )));
         }
         let work = &target.storage.with_threads(work);
-        let ((source, source_findings), (target, findings)) = (self.with_findings(), target.with_findings());
+        let ((source, source_health_log), (target, health_log)) =
+            (self.with_health_log(), target.with_health_log());
         source.storage.confirm_identity()?;
         let selected =
             selection.map(|selection| source.selected_keys(&target, selection, work)).transpose()?;
@@ -95,8 +98,8 @@ impl Store {
         }
         source.report_damage(&source_damage, selection.is_none(), &mut report, work)?;
         target.report_damage(&damage, selection.is_none(), &mut report, work)?;
-        target.renew_corrected(&findings, work)?;
-        report.corrected_in_source = source_findings.take(Health::Corrected).len();
+        target.renew_corrected(&health_log, work)?;
+        report.corrected_in_source = source_health_log.take(Health::Corrected).len();
 
         // What has just been written need not be downloaded tomorrow.
         if target.storage.backend.is_remote() && report.has_written() {

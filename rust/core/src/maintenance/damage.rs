@@ -88,7 +88,7 @@ pub(super) struct Inspection<'a> {
 }
 
 impl Store {
-    /// `visit` sees each root that can be read.
+    /// Finds the damage within the inspection. `visit` sees each root that can be read.
     pub(super) fn find_damage(
         &self,
         inspection: &Inspection,

@@ -75,6 +75,8 @@ struct Eraser<'a> {
 }
 
 impl Store {
+    /// Removes a file or some secrets from every root, blob and frame.
+    ///
     /// `on_total` gets the number that the progress counts up to, once for each stage.
     pub fn erase(
         &self,
@@ -84,11 +86,11 @@ impl Store {
         work: &Work,
     ) -> Result<EraseReport> {
         self.storage.confirm_identity()?;
-        let store = &Self { archive: self.archive.caching_frames(), ..self.clone() };
+        let store = &self.caching_frames();
         store.erase_all(store.tombstones_for(unwanted, work)?, dry_run, on_total, work)
     }
 
-    /// Erases the secrets that another store has erased, unless that is known to be done. Returns whether it was not.
+    /// Erases the secrets that another store has erased, unless that is known to be done. Returns whether it ran.
     pub(super) fn erase_secrets_of(
         &self,
         source: &Self,
@@ -111,7 +113,7 @@ impl Store {
             Some(Tombstone { parts, ..Tombstone::new(None, BTreeSet::new()) })
                 .filter(|each| !each.parts.is_empty()),
         );
-        let store = Self { archive: self.archive.caching_frames(), ..self.clone() };
+        let store = self.caching_frames();
         store.erase_all(tombstones, false, on_total, work).map(|_| true)
     }
 
@@ -119,7 +121,7 @@ impl Store {
         self.storage.short_name("finished", tombstone.key(&self.blobs).as_bytes())
     }
 
-    /// The first tombstone is that of what was asked for.
+    /// Erases all that the tombstones name. The first is that of what was asked for.
     fn erase_all(
         &self,
         tombstones: Vec<Tombstone>,
@@ -274,7 +276,8 @@ impl Eraser<'_> {
         Ok(holders)
     }
 
-    /// Returns `None` if the text does not hold the file, but is no longer at `version`. `done` is the progress.
+    /// Searches one text, and returns whether it holds the file. `None` means that it does not, but that it is no
+    /// longer at `version`. `done` is the progress.
     fn holds(&mut self, text: &Holder, version: &str, done: u64) -> Result<Option<bool>> {
         let (store, work) = (self.store, self.work);
         let (occurrences, is_named, now) = if text.kind == RootKind::Snapshot {
@@ -321,6 +324,7 @@ impl Eraser<'_> {
         Ok(())
     }
 
+    /// Writes the holders again without the file.
     /// One that has changed meanwhile is left as it is, and the next search finds it again.
     fn rewrite(&mut self, holders: &BTreeSet<Holder>) -> Result<()> {
         let (archive, work) = (&self.store.archive, self.work);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::damage::{Damage, Inspection};
 use super::roots::RootKind;
 use crate::Result;
-use crate::archive::{Added, Batch, Header, Healer, Original, StoredStart};
+use crate::archive::{Added, Batch, Header, Healer, Original, TextStream};
 use crate::blobs::{Blob, BlobKind, FileType, Transfer, Verifier};
 use crate::erasure::{Needles, Scrubbed};
 use crate::hash::Digest;
@@ -22,7 +22,8 @@ impl Store {
         self.discard_damaged(&stems, work).map(|_| added)
     }
 
-    /// Returns the damage that is left. Roots whose own files are damaged or gone are not its concern.
+    /// Restores blobs, frames and lost text from `source`, and returns the damage that is left. It does not restore
+    /// the files of roots.
     pub(super) fn heal_from(
         &self,
         source: &Self,
@@ -50,7 +51,7 @@ impl Store {
         self.find_damage(&inspection, drop, &work.without_progress())
     }
 
-    /// Returns how many files have come back.
+    /// Copies the lost blobs and frames that `source` has, and returns how many they are.
     fn restore_files(&self, source: &Self, damage: &Damage, erased: &Needles, work: &Work) -> Result<usize> {
         let is_same_hash = source.blobs.algorithm() == self.blobs.algorithm();
         let (mut restored, mut blobs, mut commit) = (0, Vec::new(), self.blobs.commit());
@@ -88,7 +89,8 @@ impl Store {
         Ok(restored + transfer.sent)
     }
 
-    /// Fills the gaps of transcripts from the source's text, however that is cut into frames. Returns whether any.
+    /// Fills the gaps of transcripts from the source's text, however that is cut into frames. Returns whether it
+    /// has healed any.
     fn fill_gaps(&self, source: &Self, damage: &Damage, erased: &Arc<Needles>, work: &Work) -> Result<bool> {
         let mut damaged: Vec<_> =
             damage.roots.iter().filter(|(_, root)| root.kind == RootKind::Transcript).collect();
@@ -99,18 +101,18 @@ impl Store {
         let (headers, archive) = (source.archive.list("", work)?.found, source.archive.caching_frames());
         let mut candidates = HashMap::<String, Vec<&Header>>::new();
         for header in &headers {
-            for trait_of in traits_of(header) {
-                candidates.entry(trait_of).or_default().push(header);
+            for sign in signs_of(header) {
+                candidates.entry(sign).or_default().push(header);
             }
         }
         let (mut healer, mut has_healed) = (Healer::new(&self.archive), false);
         for (key, _) in damaged {
             let Some(transcript) = self.archive.read_key(key)? else { continue };
             let own = &transcript.header;
-            for other in traits_of(own).iter().filter_map(|each| candidates.get(each)).flatten() {
+            for other in signs_of(own).iter().filter_map(|each| candidates.get(each)).flatten() {
                 let Ok(Some(copy)) = archive.read(&other.name) else { continue };
                 let open = || {
-                    let text = StoredStart::whole(&archive, &copy.manifest, work);
+                    let text = TextStream::whole(&archive, &copy.manifest, work);
                     Ok(Box::new(Scrubbed::new(text, erased)) as Box<dyn Read>)
                 };
                 let is_named = other.id == own.id || other.name == own.name && other.modified == own.modified;
@@ -125,7 +127,7 @@ impl Store {
 }
 
 /// What another transcript may share with this one if it is a copy, the strongest sign first.
-fn traits_of(header: &Header) -> [String; 3] {
+fn signs_of(header: &Header) -> [String; 3] {
     [
         format!("id {}", header.id),
         format!("name {}", header.name),

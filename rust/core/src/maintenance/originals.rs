@@ -88,6 +88,7 @@ impl<'a> Candidates<'a> {
 }
 
 impl Store {
+    /// Restores transcripts and blobs from original files.
     /// `lost` are the names that the inventory has, and whose files are gone or may be damaged.
     pub(super) fn heal_from_files(
         &self,

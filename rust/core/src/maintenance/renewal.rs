@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::archive::{TRANSCRIPTS, is_key};
-use crate::backend::{CONFIG, Findings, Health};
+use crate::backend::{CONFIG, Health, HealthLog};
 use crate::blobs::Verifier;
 use crate::snapshots::Body;
 use crate::store::{PINS, SNAPSHOTS, Store};
@@ -12,21 +12,21 @@ use crate::{Error, Result};
 
 impl Store {
     /// The same store, which notes the files that it reads and that are not intact.
-    pub(super) fn with_findings(&self) -> (Self, Arc<Findings>) {
-        let (storage, findings) = self.storage.with_findings();
-        (Self::new(storage), findings)
+    pub(super) fn with_health_log(&self) -> (Self, Arc<HealthLog>) {
+        let (storage, health_log) = self.storage.with_health_log();
+        (Self::new(storage), health_log)
     }
 
     /// Renews the files that parity has corrected, and returns how many they are.
-    pub(super) fn renew_corrected(&self, findings: &Findings, work: &Work) -> Result<usize> {
-        let keys = findings.take(Health::Corrected);
+    pub(super) fn renew_corrected(&self, health_log: &HealthLog, work: &Work) -> Result<usize> {
+        let keys = health_log.take(Health::Corrected);
         self.blobs.renew_parity(&keys, work).map(|()| keys.len())
     }
 
     /// Gives parity to the files that lack it, and returns how many they are. One that is damaged looks the same,
     /// so each is verified first.
-    pub(super) fn protect_older_files(&self, findings: &Findings, work: &Work) -> Result<usize> {
-        let keys = findings.take(Health::Unprotected);
+    pub(super) fn protect_older_files(&self, health_log: &HealthLog, work: &Work) -> Result<usize> {
+        let keys = health_log.take(Health::Unprotected);
         if keys.is_empty() {
             return Ok(0);
         }

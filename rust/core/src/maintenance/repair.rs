@@ -32,6 +32,8 @@ pub struct RepairReport {
 }
 
 impl Store {
+    /// Repairs what it can from parity, `stores` and `files`, and reports what is left.
+    ///
     /// `on_total` gets the number that the progress counts up to, once for each stage.
     pub fn repair(
         &self,
@@ -41,7 +43,7 @@ impl Store {
         work: &Work,
     ) -> Result<RepairReport> {
         self.archive.upgrade(work)?;
-        let ((store, findings), verifier) = (self.with_findings(), Verifier::default());
+        let ((store, health_log), verifier) = (self.with_health_log(), Verifier::default());
         let _lock = store.storage.lock_rewriting(work)?;
         let mut report = RepairReport { adopted: store.adopt_strays(work)?, ..RepairReport::default() };
         let inspection = Inspection { keys: None, verifier: Some(&verifier), on_total };
@@ -69,8 +71,8 @@ impl Store {
         // These have parity too, which shows damage only when they are read.
         store.storage.confirm_identity()?;
         Tombstones::read(&store.blobs, work)?;
-        report.corrected = store.renew_corrected(&findings, work)?;
-        report.protected = store.protect_older_files(&findings, work)?;
+        report.corrected = store.renew_corrected(&health_log, work)?;
+        report.protected = store.protect_older_files(&health_log, work)?;
         report.problems = self.check_with(Some(&verifier), &|_| {}, &work.without_progress())?.problems;
 
         let mut labels = BTreeSet::new();

@@ -154,7 +154,7 @@ impl Store {
     ) -> Result<Unreadable> {
         let (mut unreadable, alone) = (Vec::new(), &work.alone());
         // Without prune's lock, a prune may replace a manifest while its frames are being read.
-        let store = Self { archive: self.archive.caching_frames(), ..self.clone() };
+        let store = self.caching_frames();
         let read_settled = |key: &str| match store.root(key, alone)? {
             Some(root) if root.damage.is_some() => store.root(key, alone),
             root => Ok(root),
@@ -214,7 +214,8 @@ impl Store {
         }))
     }
 
-    /// The list in a snapshot is not enough: earlier versions left out references in unfamiliar surroundings.
+    /// Reads a snapshot as a root.
+    /// Its list of blobs is not enough: earlier versions left out references in unfamiliar surroundings.
     fn snapshot_root(&self, key: &str, work: &Work) -> Result<Option<Root>> {
         let Some(outline) = self.outline::<MediaList>(key, work)? else { return Ok(None) };
         let mut root = Root::new(RootKind::Snapshot, key, outline.id);

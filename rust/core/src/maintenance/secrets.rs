@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::archive::{FrameRef, Manifest, Reader, Visit};
 use crate::blobs::FileType;
 use crate::pack::{Part, Source, decompress_once, open_source, stream_text};
-use crate::scan::spell;
+use crate::scan::{count_breaks, spell};
 use crate::secrets::{Finding, MAX_LEN, Scanner, Stream};
 use crate::snapshots::{each_part, key_of};
 use crate::store::Store;
@@ -54,7 +54,7 @@ pub fn scan(
     work: &Work,
 ) -> Result<Vec<Result<Vec<Sighting>>>> {
     let (suspects, done) = (Suspects::default(), AtomicU64::new(0));
-    let store = store.map(|store| Store { archive: store.archive.caching_frames(), ..store.clone() });
+    let store = store.map(Store::caching_frames);
     let batches = work.map(subjects.chunks(BATCH).collect(), usize::MAX, |(): &mut (), batch| {
         let (scanner, inner) = (scanner.clone(), work.alone().without_progress());
         let mut reader = store.as_ref().map(|store| Reader::new(&store.archive, None, Manifest::default()));
@@ -130,8 +130,8 @@ impl Scan<'_> {
                 self.stream.push(&text[..skipped.start]);
                 if !skipped.is_empty() {
                     let ends = [&text[..skipped.start], &text[skipped.end..]];
-                    let breaks: usize = ends.iter().map(|end| memchr::memchr_iter(b'\n', end).count()).sum();
-                    self.stream.skip((visit.breaks.end - visit.breaks.start).saturating_sub(breaks as u64));
+                    let breaks = count_breaks(ends[0]) + count_breaks(ends[1]);
+                    self.stream.skip((visit.breaks.end - visit.breaks.start).saturating_sub(breaks));
                     self.stream.push(ends[1]);
                 }
                 Ok(())

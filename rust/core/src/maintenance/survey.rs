@@ -12,7 +12,7 @@ use crate::store::{PINS, SNAPSHOTS, Store};
 use crate::work::Work;
 use crate::{Error, Result};
 
-/// The fields are those of [`Root`].
+/// The state of a root, and the files that it needs. [`Root`] explains the sets.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Summary {
     /// A hash of its name, its version and its time. It is the same in a store that has a current copy.
@@ -71,7 +71,7 @@ impl Store {
     /// Surveys every root. The summaries of a bucket are kept in `keeper` for the next time.
     pub(super) fn survey(&self, keeper: &Storage, work: &Work) -> Result<Survey> {
         let mut survey = Survey::unread(Keys::of(self.storage.keys_in(PINS)?));
-        let (store, alone) = (Self { archive: self.archive.caching_frames(), ..self.clone() }, &work.alone());
+        let (store, alone) = (self.caching_frames(), &work.alone());
         for folder in [SNAPSHOTS, TRANSCRIPTS] {
             let all = Summaries::for_copy(&self.storage, folder, keeper).all(work, |key| {
                 match store.root(key, alone)? {

@@ -97,6 +97,8 @@ impl Store {
         Ok(needed)
     }
 
+    /// Retires the unneeded files, and removes those whose grace period has ended.
+    ///
     /// A dry run takes no lock, so that it writes nothing. If it is not known what some root needs, nothing is
     /// done, and the error is [`Error::Damaged`].
     pub(super) fn sweep(&self, grace: Duration, scope: Scope, dry_run: bool, work: &Work) -> Result<Swept> {
@@ -190,6 +192,7 @@ impl Store {
         self.discard(&stems, |file, claimed| Ok(!claimed.contains(&file.stem)), work).map(drop)
     }
 
+    /// Removes those of these files that no root needs and `may_go` allows, and returns how many they are.
     /// `may_go` is asked under prune's lock, and also gets the claims.
     fn discard(
         &self,

@@ -26,12 +26,12 @@ pub(super) struct Text {
 }
 
 /// What a new manifest replaces.
-pub(super) enum Stored {
+pub(super) enum Owner {
     Transcript(Header),
     Snapshot { key: String, id: String, manifest: Manifest },
 }
 
-impl Stored {
+impl Owner {
     fn label(&self) -> String {
         match self {
             Self::Transcript(header) => RootKind::Transcript.label(&header.name),
@@ -70,15 +70,15 @@ impl Store {
     }
 
     /// Returns `None` for a snapshot that is not long, and for what is deleted, stray or damaged.
-    pub(super) fn read_text(&self, key: &str) -> Result<Option<(Stored, Manifest)>> {
+    pub(super) fn read_text(&self, key: &str) -> Result<Option<(Owner, Manifest)>> {
         let read = if key.starts_with(TRANSCRIPTS) {
             let transcript = if is_key(key) { self.archive.read_key(key) } else { Ok(None) };
-            transcript.map(|read| read.map(|stored| (Stored::Transcript(stored.header), stored.manifest)))
+            transcript.map(|read| read.map(|stored| (Owner::Transcript(stored.header), stored.manifest)))
         } else {
             self.read_snapshot_file(key).map(|file| {
                 match file.map(|file| (file.preamble.header.id, file.body)) {
                     Some((id, Body::Long(manifest))) if key_of(&id) == key => {
-                        Some((Stored::Snapshot { key: key.into(), id, manifest: manifest.clone() }, manifest))
+                        Some((Owner::Snapshot { key: key.into(), id, manifest: manifest.clone() }, manifest))
                     }
                     _ => None,
                 }
@@ -90,10 +90,10 @@ impl Store {
         }
     }
 
-    /// Returns the labels of the texts that had changed meanwhile, and keep their own manifests.
+    /// Gives texts their new manifests. Returns the labels of those that had changed meanwhile, and keep their own manifests.
     pub(super) fn swap(
         &self,
-        rewritten: Vec<(Stored, Manifest)>,
+        rewritten: Vec<(Owner, Manifest)>,
         commit: &mut Commit,
         work: &Work,
     ) -> Result<Vec<String>> {
@@ -101,8 +101,8 @@ impl Store {
         let (mut transcripts, mut busy) = (Vec::new(), Vec::new());
         for (stored, new) in rewritten {
             match stored {
-                Stored::Transcript(header) => transcripts.push((header, new)),
-                Stored::Snapshot { key, id, manifest } => {
+                Owner::Transcript(header) => transcripts.push((header, new)),
+                Owner::Snapshot { key, id, manifest } => {
                     if !self.swap_snapshot(&key, &manifest, new, commit, work)? {
                         busy.push(RootKind::Snapshot.label(&id));
                     }
@@ -114,6 +114,7 @@ impl Store {
         Ok(busy)
     }
 
+    /// Replaces a long snapshot's manifest, and returns whether it still had the old one.
     /// The revision stays, since the content does, and a client must be able to go on saving.
     fn swap_snapshot(
         &self,

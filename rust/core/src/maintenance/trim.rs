@@ -29,7 +29,7 @@ impl Store {
         let mut frames: Vec<UsedFrame> =
             coverage.with_unused_bytes().map(|(frame, used)| (frame, used.into())).collect();
         frames.sort_by_key(|(frame, used)| (used.iter().map(ExactSizeIterator::len).sum::<usize>(), *frame));
-        let (mut rest, mut max_count, mut busy) = (&frames[..], 1, BTreeSet::new());
+        let (mut rest, mut max_count, mut busy) = (&frames[..], 1usize, BTreeSet::new());
         while !rest.is_empty() || texts.iter().any(|text| text.has_unused_tail) {
             let mut bytes = 0;
             let fits = |(frame, _): &&UsedFrame| {
@@ -56,7 +56,7 @@ impl Store {
             for text in &mut texts {
                 text.has_unused_tail = false;
             }
-            max_count *= 2;
+            max_count = max_count.saturating_mul(2);
         }
         Ok(busy)
     }

@@ -34,6 +34,8 @@ pub struct TargetPath<'a> {
     pub without_payload: bool,
 }
 
+/// Packs a file or a stream.
+///
 /// `protect` must give the blobs a root. It is called before the target appears. Between two streams, a
 /// reader may act on any part, so `protect_part` is also called before each is written.
 pub fn pack_file(
@@ -49,14 +51,14 @@ pub fn pack_file(
     if matches!((&source, &target), (Source::Stream(_), Target::Stream(_))) {
         packer.protect = Some(protect_part);
     }
-    let mut transfer = Transfer::open(source, target)?;
-    transfer.run(|source, target, _| pack_stream(&mut packer, source, target, window_size(blobs)))?;
+    let mut streams = Streams::open(source, target)?;
+    streams.run(|source, target, _| pack_stream(&mut packer, source, target, window_size(blobs)))?;
     let (report, needs) = packer.finish();
-    if report.payloads > 0 || transfer.wanted_without_payload {
+    if report.payloads > 0 || streams.wanted_without_payload {
         // The Ctrl-C that is meant for us may also have ended the input early.
         work.check_now()?;
         protect(needs)?;
-        transfer.finish(blobs.storage.durable)?;
+        streams.finish(blobs.storage.durable)?;
     }
     Ok(report)
 }
@@ -73,19 +75,19 @@ pub fn unpack_file_with(
     work: &Work,
 ) -> Result<Report> {
     let is_stream = matches!(source, Source::Stream(_));
-    let mut transfer = Transfer::open(source, target)?;
+    let mut streams = Streams::open(source, target)?;
     if is_stream {
-        transfer.source = packed_content(transfer.source).map_err(Error::stream)?;
+        streams.source = packed_content(streams.source).map_err(Error::stream)?;
     }
-    let report = transfer.run(|source, target, discardable| {
+    let report = streams.run(|source, target, discardable| {
         unpack_stream(blobs, source, target, discardable, window_size(blobs), missing, work)
     })?;
     work.check_now()?;
-    transfer.finish(blobs.storage.durable)?;
+    streams.finish(blobs.storage.durable)?;
     Ok(report)
 }
 
-struct Transfer<'a> {
+struct Streams<'a> {
     source: Box<dyn Read + 'a>,
     /// The source's metadata, if it is a regular file.
     metadata: Option<Metadata>,
@@ -98,7 +100,7 @@ enum Sink<'a> {
     Staged(TargetFile),
 }
 
-impl<'a> Transfer<'a> {
+impl<'a> Streams<'a> {
     fn open(source: Source<'a>, target: Target<'a>) -> Result<Self> {
         if let (Source::Path(source), Target::File(target)) = (&source, &target)
             && source.is_file()

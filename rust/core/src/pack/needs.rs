@@ -12,7 +12,7 @@ use super::window::Window;
 use crate::blobs::{Blobs, Commit, FileType};
 use crate::hash::Digest;
 use crate::scan::MAX_POINTER_LEN;
-use crate::scan::pointer::{self};
+use crate::scan::pointer;
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -26,6 +26,7 @@ pub struct Needs {
     pub commit: Commit,
 }
 
+/// Claims the blobs that a packed text names.
 /// A pointer whose blob is missing is an error. An escaped or disguised one may be only text.
 pub fn claim_needs(blobs: &Blobs, source: Source, work: &Work) -> Result<Needs> {
     let subject = match &source {

@@ -10,8 +10,8 @@ use super::report::Report;
 use super::take_front;
 use crate::blobs::{Blobs, Commit, FileType};
 use crate::hash::Digest;
-use crate::scan::pointer::{self};
-use crate::scan::{PREFIX, Payload, PayloadTable, Pointer, STEM, STEMS, Scanner};
+use crate::scan::pointer;
+use crate::scan::{KEYWORD, KEYWORDS, PREFIX, Payload, PayloadTable, Pointer, Scanner};
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -224,9 +224,9 @@ impl<'a> Packer<'a> {
         for literal in section.literals().collect::<Vec<_>>() {
             let from = literal.start.saturating_sub(LOOKBEHIND);
             let mut escapes = 0;
-            for at in STEMS.find_iter(&text[from..literal.end]).map(|at| from + at) {
+            for at in KEYWORDS.find_iter(&text[from..literal.end]).map(|at| from + at) {
                 escapes += usize::from(at >= literal.start && text[at..literal.end].starts_with(PREFIX));
-                section.mentioned.extend(pointer::named(&text[at + STEM.len()..], self.blobs.algorithm()));
+                section.mentioned.extend(pointer::named(&text[at + KEYWORD.len()..], self.blobs.algorithm()));
             }
             section.escapes.push(escapes);
         }

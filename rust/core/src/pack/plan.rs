@@ -36,7 +36,7 @@ pub struct Located {
     pub len: u64,
 }
 
-/// Plan text that has yet to be written, so that the caller can choose where.
+/// Unpacked text that has yet to be written, so that the caller can choose where.
 pub struct Plan<'a> {
     pub(super) blobs: &'a Blobs,
     pub(super) text: &'a [u8],

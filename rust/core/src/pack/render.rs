@@ -6,7 +6,7 @@ use super::batches::{LARGEST_IN_BATCH, jobs, map_batches};
 use super::plan::{Located, Plan, Segment};
 use super::take_front;
 use crate::blobs::{Blob, BlobReader, Blobs};
-use crate::scan::pointer::{self};
+use crate::scan::pointer;
 use crate::scan::{CHUNK_BYTES, Encoder, Pointer, spell};
 use crate::work::Work;
 use crate::{Error, Result};

@@ -5,7 +5,7 @@ use super::ingest::{Destination, Ingester, LongPayload, Trusted};
 use super::packer::DEFAULT_MIN_SIZE;
 use crate::Result;
 use crate::blobs::{Blobs, Commit, FileType, Queue};
-use crate::scan::{Decoder, Payload, PayloadTable, Pointer, Scanner, Spelling};
+use crate::scan::{Decoder, Payload, PayloadTable, Pointer, Scanner, Spelling, count_breaks};
 use crate::work::Work;
 
 /// Shorter media, about 16 KiB when decoded, costs more as a file than sharing it would save.
@@ -42,7 +42,7 @@ pub struct Splitter {
 }
 
 fn breaks_in(text: &[u8], spelling: &Spelling) -> u64 {
-    if spelling.wrap.is_some() { memchr::memchr_iter(b'\n', text).count() as u64 } else { 0 }
+    if spelling.wrap.is_some() { count_breaks(text) } else { 0 }
 }
 
 impl Splitter {

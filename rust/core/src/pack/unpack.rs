@@ -9,8 +9,8 @@ use super::{advice, render};
 use crate::backend::LOOKUP_COST;
 use crate::blobs::Blobs;
 use crate::hash::Algorithm;
-use crate::scan::pointer::{self};
-use crate::scan::{END, MAX_POINTER_LEN, PREFIX, Pointer, STEM, STEMS, placeholder_text};
+use crate::scan::pointer;
+use crate::scan::{END, KEYWORD, KEYWORDS, MAX_POINTER_LEN, PREFIX, Pointer, placeholder_text};
 use crate::work::{Work, batches};
 use crate::{Error, Result};
 
@@ -157,9 +157,9 @@ fn split_section(
 ) -> Result<SplitSection> {
     let (mut found, mut disguised) = (Vec::new(), 0);
     let (mut start, mut escapes) = (section.start, 0);
-    for at in STEMS.find_iter(&text[section.clone()]).map(|at| section.start + at) {
+    for at in KEYWORDS.find_iter(&text[section.clone()]).map(|at| section.start + at) {
         if !text[at..section.end].starts_with(PREFIX) {
-            disguised += u64::from(pointer::disguised(&text[at + STEM.len()..], algorithm).is_some());
+            disguised += u64::from(pointer::disguised(&text[at + KEYWORD.len()..], algorithm).is_some());
             continue;
         }
         let body = &text[at + PREFIX.len()..section.end.min(at + MAX_POINTER_LEN)];

@@ -15,6 +15,8 @@ use crate::scan::pointer;
 use crate::work::Work;
 use crate::{Error, Result};
 
+/// Unpacks all of `source`.
+///
 /// With `discardable`, text of a long payload may be written before its blob has been verified, since the
 /// caller throws the target away on an error. Two stretches of `room` bytes are held at a time.
 pub fn unpack_stream(

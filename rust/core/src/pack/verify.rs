@@ -21,7 +21,8 @@ pub struct Verdict {
     problems: BTreeSet<String>,
 }
 
-/// It reads through gzip and zstd. Without `deep`, a blob need only be there with the right size.
+/// Reports what an unpack would lack. It reads through gzip and zstd.
+/// Without `deep`, a blob need only be there with the right size.
 pub fn verify(blobs: &Blobs, source: Source, deep: bool, work: &Work) -> Result<Verdict> {
     let mut source = decompressed(open_source(source)?.0).map_err(Error::stream)?;
     let mut window = Window::new(&mut source, WINDOW);

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 
 use super::pause::{Pause, complete_lines, settled_lines};
 use crate::blobs::Blobs;
-use crate::scan::pointer::{self};
+use crate::scan::pointer;
 use crate::scan::{LOOKAHEAD, PREFIX};
 use crate::work::Work;
 use crate::{Error, Result};

@@ -76,7 +76,8 @@ impl Store {
         without_fork(|| action(&mut self.pin_keys.own.lock()))
     }
 
-    /// Another process may have removed any of these. [`Self::not_yet_pinned`] finds that out.
+    /// The pieces of a pin that this process has written.
+    /// Another process may have removed any of them. [`Self::not_yet_pinned`] finds that out.
     pub(crate) fn own_pieces(&self, name: &str) -> Vec<Arc<OwnPiece>> {
         self.with_own_pieces(|own| own.by_pin.get(name).cloned().unwrap_or_default())
     }
@@ -118,7 +119,7 @@ impl Store {
         Ok(rest)
     }
 
-    /// Must be called within a step.
+    /// Adds the digests that a pin may lack. Must be called within a step.
     pub(crate) fn add_to_shared_pin(
         &self,
         name: &str,
@@ -135,7 +136,7 @@ impl Store {
         Ok(())
     }
 
-    /// The result is always one piece that holds all of the others, so writers that merge at once lose nothing.
+    /// Replaces pieces with one that holds all of them, so writers that merge at once lose nothing.
     fn merge_own_pieces(
         &self,
         name: &str,

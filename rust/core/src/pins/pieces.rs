@@ -1,7 +1,6 @@
 //! A pin is a set of immutable pieces.
 //!
-//! A piece is named by its content, so writers never meet, packing the
-//! same thing twice adds nothing, and damage shows.
+//! A piece is named by its content, so writers never meet, packing the same thing twice adds nothing, and damage shows.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
@@ -85,7 +84,7 @@ impl Store {
         Ok(())
     }
 
-    /// Returns the keys of the pieces.
+    /// Writes pieces for the digests, and returns their keys.
     fn add_to_pin(&self, name: &str, digests: &BTreeSet<Digest>) -> Result<Vec<String>> {
         let digests: Vec<_> = digests.iter().copied().collect();
         digests
@@ -127,7 +126,7 @@ impl Store {
         Ok((keys, blobs))
     }
 
-    /// In a folder, it may miss a piece that another process has written a moment ago.
+    /// Lists a pin's pieces. In a folder, it may miss a piece that another process has written a moment ago.
     pub(crate) fn piece_keys(&self, name: &str) -> Result<Vec<String>> {
         let prefix = self.pin_prefix(name);
         let cached = self.with_listing(|keys| keys_starting(keys, &prefix));
@@ -205,7 +204,7 @@ impl Store {
         Ok(piece)
     }
 
-    /// Needs prune's lock.
+    /// Writes a piece again without some blobs. It needs prune's lock.
     pub(crate) fn remove_from_piece(&self, key: &str, digests: &BTreeSet<Digest>, work: &Work) -> Result<()> {
         let Some(Piece { name, blobs, .. }) = self.read_exact_piece(key)? else { return Ok(()) };
         let others = blobs

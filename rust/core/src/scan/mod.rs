@@ -13,7 +13,7 @@ pub(crate) use alphabet::CharSet;
 pub(crate) use codec::{CHUNK_BYTES, Decoder, Encoder, spell};
 pub(crate) use placeholder::{placeholder, placeholder_text};
 pub(crate) use pointer::{
-    END, Escaper, MAX_POINTER_LEN, PREFIX, PREFIXES, STEM, STEMS, mentions, pointed_at,
+    END, Escaper, KEYWORD, KEYWORDS, MAX_POINTER_LEN, PREFIX, PREFIXES, mentions, pointed_at,
 };
 pub use pointer::{Pointer, pointers_in};
 pub(crate) use repeats::{Payload, PayloadTable, RepeatCache};
@@ -21,3 +21,8 @@ pub(crate) use run::{Run, RunEnd, backslashes, symbol_at};
 pub(crate) use scanner::{LOOKAHEAD, Scanner};
 pub use spelling::Spelling;
 pub(crate) use spelling::{MAX_SEPARATOR, MAX_WIDTH, MIN_WIDTH};
+
+/// Counts the line feeds in a text.
+pub(crate) fn count_breaks(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}

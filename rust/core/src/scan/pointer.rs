@@ -16,7 +16,7 @@ use crate::hash::{Algorithm, Digest};
 
 pub const PREFIX: &[u8] = b"chatmedia+";
 /// The part of the prefix that no encoder escapes.
-pub const STEM: &[u8] = b"chatmedia";
+pub const KEYWORD: &[u8] = b"chatmedia";
 /// Ends a pointer. Directly after the prefix, it says that the prefix is only text.
 pub const END: u8 = b'~';
 pub const MAX_POINTER_LEN: usize = 768;
@@ -27,7 +27,7 @@ const LONGEST_ESCAPE: usize = 40;
 const ESCAPE_OPTIONS: [&str; 3] = ["plus", "slash", "equals"];
 
 pub static PREFIXES: LazyFinder = LazyFinder(PREFIX, OnceBox::new());
-pub static STEMS: LazyFinder = LazyFinder(STEM, OnceBox::new());
+pub static KEYWORDS: LazyFinder = LazyFinder(KEYWORD, OnceBox::new());
 
 /// A searcher that is built on first use. It takes no lock, so a fork cannot find one taken.
 pub struct LazyFinder(&'static [u8], OnceBox<Finder<'static>>);
@@ -250,11 +250,11 @@ pub fn mentioned(after_prefix: &[u8], algorithm: Algorithm) -> Option<(Digest, F
     Some((digest, likely.unwrap_or(FileType::UNKNOWN)))
 }
 
-/// The blob that the text after a stem names, if it is a pointer whose punctuation has been escaped in any way:
+/// The blob that the text after a keyword names, if it is a pointer whose punctuation has been escaped in any way:
 /// `\u002B`, `%2B` or `&#43;` for the `+`, and likewise for the rest.
-pub fn disguised(after_stem: &[u8], algorithm: Algorithm) -> Option<Digest> {
+pub fn disguised(after_keyword: &[u8], algorithm: Algorithm) -> Option<Digest> {
     let is_hex = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-    let after_scheme = after_escape(after_stem, algorithm.name().as_bytes())?;
+    let after_scheme = after_escape(after_keyword, algorithm.name().as_bytes())?;
     let near = &after_scheme[..after_scheme.len().min(LONGEST_ESCAPE + 64)];
     // An escape may end in hex digits, but none starts with one, so the hash is known by its end.
     let mut run = 0;
@@ -272,18 +272,18 @@ fn after_escape<'t>(text: &'t [u8], word: &[u8]) -> Option<&'t [u8]> {
     let starts_escape = matches!(text.first()?, b'\\' | b'%' | b'&' | b'=' | b' ' | b'+' | b';');
     let near = &text[..text.len().min(LONGEST_ESCAPE + word.len())];
     let at = starts_escape.then(|| near.windows(word.len()).position(|each| each == word))??;
-    STEMS.find(&text[..at]).is_none().then(|| &text[at + word.len()..])
+    KEYWORDS.find(&text[..at]).is_none().then(|| &text[at + word.len()..])
 }
 
-/// The blob of the pointer that starts after a stem, whether it is plain, escaped or disguised.
-pub fn named(after_stem: &[u8], algorithm: Algorithm) -> Option<(Digest, FileType)> {
-    let plain = after_stem.strip_prefix(b"+").and_then(|after_prefix| mentioned(after_prefix, algorithm));
-    plain.or_else(|| Some((disguised(after_stem, algorithm)?, FileType::UNKNOWN)))
+/// The blob of the pointer that starts after a keyword, whether it is plain, escaped or disguised.
+pub fn named(after_keyword: &[u8], algorithm: Algorithm) -> Option<(Digest, FileType)> {
+    let plain = after_keyword.strip_prefix(b"+").and_then(|after_prefix| mentioned(after_prefix, algorithm));
+    plain.or_else(|| Some((disguised(after_keyword, algorithm)?, FileType::UNKNOWN)))
 }
 
 /// Every blob that `text` names.
 pub fn mentions(text: &[u8], algorithm: Algorithm) -> impl Iterator<Item = (Digest, FileType)> {
-    STEMS.find_iter(text).filter_map(move |at| named(&text[at + STEM.len()..], algorithm))
+    KEYWORDS.find_iter(text).filter_map(move |at| named(&text[at + KEYWORD.len()..], algorithm))
 }
 
 /// Writes text as `len` bytes: if that is more, with the end mark added to each prefix; if less, taken from each.
@@ -303,6 +303,6 @@ pub fn write_text(text: &[u8], len: usize, out: &mut impl io::Write) -> io::Resu
 pub fn cut_before(text: &[u8], at: usize) -> usize {
     let from = at.saturating_sub(MAX_POINTER_LEN);
     let last = |mark: &[u8]| memchr::memmem::rfind(&text[from..text.len().min(at + mark.len())], mark);
-    // A stem may start a disguised pointer, but it may also stand inside a real one.
-    last(PREFIX).or_else(|| last(STEM)).map_or(at, |found| from + found)
+    // A keyword may start a disguised pointer, but it may also stand inside a real one.
+    last(PREFIX).or_else(|| last(KEYWORD)).map_or(at, |found| from + found)
 }

@@ -25,7 +25,7 @@ pub struct Scanner<'a> {
     pub min_size: usize,
 }
 
-enum Finding {
+enum Decision {
     Skip(usize),
     /// Its end, and its index among the distinct ones.
     Payload(usize, usize),
@@ -67,12 +67,12 @@ impl<'a> Scanner<'a> {
             at = self.after_last_barrier(at..probe);
             while at <= probe {
                 match self.examine(at, distinct) {
-                    Finding::Skip(next) => at = next,
-                    Finding::Payload(next, index) => {
+                    Decision::Skip(next) => at = next,
+                    Decision::Payload(next, index) => {
                         found(at..next, index);
                         at = next;
                     }
-                    Finding::NeedMore => return Ok(at),
+                    Decision::NeedMore => return Ok(at),
                 }
             }
             if at - checked > CHECK_EVERY {
@@ -83,31 +83,31 @@ impl<'a> Scanner<'a> {
         Ok(at)
     }
 
-    fn examine(&self, at: usize, distinct: &PayloadTable<'a>) -> Finding {
+    fn examine(&self, at: usize, distinct: &PayloadTable<'a>) -> Decision {
         let rest = &self.text[at..];
         if symbol_at(self.text, at).is_none_or(|(symbol, _)| symbol == b'=') {
-            return Finding::Skip(at + escape_len(rest));
+            return Decision::Skip(at + escape_len(rest));
         }
         let head = &rest[..rest.len().min(MIN_WIDTH)];
         let word = CharSet::EITHER_ALPHABET.span(head);
         if word < MIN_WIDTH && rest.get(word) != Some(&b'\\') || is_number_or_hex(head) {
-            return Finding::Skip(at + word);
+            return Decision::Skip(at + word);
         }
         // The probe keeps the many short runs from taking the table's lock.
         let may_be_long = rest.get(self.min_size).is_some() && !self.is_barrier(at + self.min_size - 1);
         if let Some((len, index)) = may_be_long.then(|| distinct.recognise(rest)).flatten()
             && at + len <= self.limit()
         {
-            return Finding::Payload(at + len, index);
+            return Decision::Payload(at + len, index);
         }
         let mut run = Run::new(self.min_size);
         match run.follow(self.text, at, self.limit()) {
-            RunEnd::Paused { .. } => Finding::NeedMore,
+            RunEnd::Paused { .. } => Decision::NeedMore,
             RunEnd::Ended { end, .. } if run.is_payload() => {
                 let before_quote = self.text.get(end) == Some(&b'"');
-                Finding::Payload(end, distinct.index_of(&self.text[at..end], run.spelling, before_quote))
+                Decision::Payload(end, distinct.index_of(&self.text[at..end], run.spelling, before_quote))
             }
-            RunEnd::Ended { retry, .. } => Finding::Skip(retry),
+            RunEnd::Ended { retry, .. } => Decision::Skip(retry),
         }
     }
 

@@ -8,6 +8,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::MAX_LEN;
 use super::rules::{PRIVATE_KEY, RULES, URL_PASSWORD, is_placeholder};
 use super::view::{View, blank, escape_start};
+use crate::scan::count_breaks;
 use crate::{Error, Result};
 
 /// A match that lies in this much more base64 is a part of a file or a signature.
@@ -181,11 +182,10 @@ impl<'a> Stream<'a> {
 
     /// Takes the findings that start before `end`, and drops all but the last of that text.
     fn search(&mut self, end: usize) {
-        let count = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u64;
         let (mut line, mut counted) = (self.breaks + 1, 0);
         for finding in self.scanner.find(&self.buffer) {
             if (self.searched..end).contains(&finding.range.start) {
-                line += count(&self.buffer[counted..finding.range.start]);
+                line += count_breaks(&self.buffer[counted..finding.range.start]);
                 counted = finding.range.start;
                 self.findings.push((line, finding));
             }
@@ -193,7 +193,7 @@ impl<'a> Stream<'a> {
         // A run of backslashes may be endless, so the cut looks back only so far.
         let earliest = end.saturating_sub(2 * REACH);
         let cut = earliest + escape_start(&self.buffer[earliest..], end.saturating_sub(REACH) - earliest);
-        self.breaks += count(&self.buffer[..cut]);
+        self.breaks += count_breaks(&self.buffer[..cut]);
         self.buffer.drain(..cut);
         self.searched = end - cut;
     }

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::extracted::Source;
+use super::extracted::Provenance;
 use super::raw_json::{items, members};
 use super::references::MediaEntry;
 use crate::Result;
@@ -134,7 +134,7 @@ fn without_attachment(body: &[u8], sha256: Digest) -> Vec<u8> {
         let part = members(value.get().as_bytes());
         let text_of = |name: &str| serde_json::from_str::<String>(part.get(name)?.get()).ok();
         let is_the_file = text_of("type").as_deref() == Some("media") && sha256_of(value) == Some(sha256);
-        if is_the_file || Source::of(value).is_some_and(|source| source.is(&sha256)) {
+        if is_the_file || Provenance::of(value).is_some_and(|source| source.is(&sha256)) {
             let label = text_of("name").unwrap_or_else(|| "the attachment".into());
             // The body is packed text, and so is the name that was read from it.
             let note = json!({"type": "text", "text": format!("[{label} was erased]")});

@@ -12,12 +12,12 @@ use crate::hash::Digest;
 
 /// The `chatmedia` entry in the `native` member of a text part.
 #[derive(Deserialize)]
-pub(super) struct Source {
+pub(super) struct Provenance {
     #[serde(rename = "derivedFrom")]
     derived_from: Vec<String>,
 }
 
-impl Source {
+impl Provenance {
     pub fn of(part: &RawValue) -> Option<Self> {
         let part = members(part.get().as_bytes());
         part.get("type").filter(|kind| kind.get() == "\"text\"")?;
@@ -41,7 +41,7 @@ pub(crate) fn has_text_from(records: &[u8], sha256: &Digest) -> bool {
     while let Some(value) = to_search.pop() {
         let json = value.get().as_bytes();
         if mentions(json) {
-            if Source::of(value).is_some_and(|source| source.is(sha256)) {
+            if Provenance::of(value).is_some_and(|source| source.is(sha256)) {
                 return true;
             }
             to_search.extend(members(json).into_values().chain(items(value)));
@@ -53,7 +53,7 @@ pub(crate) fn has_text_from(records: &[u8], sha256: &Digest) -> bool {
 impl Header {
     /// Returns the header for a body from which files are being erased. A title may quote text from one of them.
     pub(crate) fn after_erasing(self, body: &[u8], erased: &BTreeSet<Digest>) -> crate::Result<Self> {
-        let source = first_text(body).and_then(Source::of);
+        let source = first_text(body).and_then(Provenance::of);
         let is_quoted = source.is_some_and(|source| erased.iter().any(|sha256| source.is(sha256)));
         Ok(Self { revision: Self::new_revision()?, title: self.title.filter(|_| !is_quoted), ..self })
     }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::file::{Body, CHECKSUM, Checksum, Header, SHORT_VERSION};
 use super::references::references_in;
-use crate::archive::{Manifest, StoredStart};
+use crate::archive::{Manifest, TextStream};
 use crate::hash::{Algorithm, Digest};
 use crate::scan::pointed_at;
 use crate::store::Store;
@@ -153,7 +153,7 @@ impl Store {
         outline: &mut Outline<T>,
         work: &Work,
     ) -> Result<()> {
-        let text = StoredStart::whole(&self.archive, manifest, work);
+        let text = TextStream::whole(&self.archive, manifest, work);
         let mut text = Tap::buffered(text, |window: &[u8]| {
             outline.references.add(window, self.blobs.algorithm());
             Ok(())

@@ -136,7 +136,7 @@ impl Store {
         }
     }
 
-    /// With another hash than the store's, it reads every blob.
+    /// Finds the blob that a reference names. With another hash than the store's, it reads every blob.
     pub(crate) fn resolve(&self, reference: Reference, work: &Work) -> Result<Option<Blob>> {
         let digest = if reference.algorithm == self.blobs.algorithm() {
             Some(reference.digest)

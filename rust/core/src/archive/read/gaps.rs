@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::reader::Reader;
 use crate::archive::Archive;
-use crate::archive::manifest::{Extent, Manifest, Page, count_breaks};
+use crate::archive::manifest::{Extent, Manifest, Page};
 use crate::blobs::{BlobKind, FileType, Verifier};
 use crate::hash::Digest;
-use crate::scan::Pointer;
+use crate::scan::{Pointer, count_breaks};
 use crate::work::Work;
 use crate::{Error, Result};
 

@@ -7,3 +7,4 @@ pub(super) mod prefetch;
 pub(super) mod reader;
 pub(super) mod restore;
 pub(super) mod salvage;
+pub(super) mod stream;

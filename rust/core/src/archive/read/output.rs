@@ -4,11 +4,11 @@ use std::io::Write;
 use std::ops::Range;
 
 use super::reader::{PayloadStream, Reader, Visit};
-use crate::archive::manifest::{Extent, count_breaks};
+use crate::archive::manifest::Extent;
 use crate::blobs::Blobs;
 use crate::error::REPAIR;
 use crate::pack::{Part, PayloadReader};
-use crate::scan::{Escaper, Pointer, spell};
+use crate::scan::{Escaper, Pointer, count_breaks, spell};
 use crate::work::Work;
 use crate::{Error, Result};
 

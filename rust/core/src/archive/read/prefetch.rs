@@ -1,4 +1,4 @@
-//! Reads transcripts' files before they are asked for, since a bucket answers many requests as soon as one.
+//! Reads transcripts' files before they are asked for, since many requests to a bucket take no longer than one.
 
 use std::collections::HashMap;
 

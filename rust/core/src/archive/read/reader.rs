@@ -22,7 +22,7 @@ const BATCH_BYTES: u64 = 16 << 20;
 const MAX_HELD_PAYLOAD: u64 = 16 << 20;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Source {
+enum CacheKey {
     Frame(FrameRef),
     /// The text of a payload.
     Payload(Pointer),
@@ -69,7 +69,7 @@ pub struct Reader {
     pub(in crate::archive) page_starts: Vec<Totals>,
     tail: Content,
     open_page: Option<Arc<OpenPage>>,
-    cache: LruCache<Source, Content>,
+    cache: LruCache<CacheKey, Content>,
     cached_bytes: usize,
     pub(in crate::archive) stream: Option<PayloadStream>,
 }
@@ -126,7 +126,7 @@ impl Reader {
         let (mut frames, mut bytes, mut count) = (HashSet::new(), 0, 0);
         for manifest in &manifests {
             for frame in &manifest.last_page.frames {
-                let is_missing = self.cache.get(&Source::Frame(*frame)).is_none();
+                let is_missing = self.cache.get(&CacheKey::Frame(*frame)).is_none();
                 if is_missing && bytes < BATCH_BYTES && frames.insert(*frame) {
                     bytes += u64::from(frame.len);
                 }
@@ -140,7 +140,7 @@ impl Reader {
             Ok(archive.shared_frame(frame).ok().map(|content| (frame, content)))
         })?;
         for (frame, content) in read.into_iter().flatten() {
-            self.remember(Source::Frame(frame), content);
+            self.remember(CacheKey::Frame(frame), content);
         }
         Ok(count)
     }
@@ -241,10 +241,10 @@ impl Reader {
     }
 
     /// Fetches what the first extents of a range need.
-    fn fetch_batch(&mut self, range: Range<u64>, with_media: bool, work: &Work) -> Result<Batch> {
+    fn fetch_batch(&mut self, range: Range<u64>, with_media: bool, work: &Work) -> Result<Fetched> {
         let (open, first) = self.find(|totals| totals.size > range.start)?;
         let page = &open.page;
-        let mut batch = Batch {
+        let mut batch = Fetched {
             open: open.clone(),
             extents: first..first,
             frames: vec![None; page.frames.len() + 1],
@@ -269,7 +269,7 @@ impl Reader {
                         continue;
                     }
                     let frame = page.frames[number - 1];
-                    let cached = self.cache.get(&Source::Frame(frame)).cloned();
+                    let cached = self.cache.get(&CacheKey::Frame(frame)).cloned();
                     let is_missing = cached.is_none();
                     frames.extend(is_missing.then_some((number, frame)));
                     batch.frames[number] = Some(cached.unwrap_or_default());
@@ -281,7 +281,7 @@ impl Reader {
                     if !with_media || size > MAX_HELD_PAYLOAD || batch.payloads.contains_key(&number) {
                         continue;
                     }
-                    let cached = self.cache.get(&Source::Payload(pointer.clone())).cloned();
+                    let cached = self.cache.get(&CacheKey::Payload(pointer.clone())).cloned();
                     let is_missing = cached.is_none();
                     payloads.extend(is_missing.then_some((number, pointer)));
                     batch.payloads.insert(number, cached.unwrap_or_default());
@@ -297,20 +297,20 @@ impl Reader {
             Ok((number, frame, archive.shared_frame(frame)?))
         })?;
         for (number, frame, content) in read {
-            batch.frames[number] = Some(self.remember(Source::Frame(frame), content));
+            batch.frames[number] = Some(self.remember(CacheKey::Frame(frame), content));
         }
         let pointers: Vec<&Pointer> = payloads.iter().map(|(_, pointer)| *pointer).collect();
         for ((number, pointer), text) in
             payloads.iter().zip(render_each(&self.archive.media, &pointers, work)?)
         {
-            batch.payloads.insert(*number, self.remember(Source::Payload((*pointer).clone()), text.into()));
+            batch.payloads.insert(*number, self.remember(CacheKey::Payload((*pointer).clone()), text.into()));
         }
         Ok(batch)
     }
 
-    fn remember(&mut self, source: Source, content: Content) -> Content {
+    fn remember(&mut self, key: CacheKey, content: Content) -> Content {
         self.cached_bytes += content.len();
-        if let Some(replaced) = self.cache.put(source, content.clone()) {
+        if let Some(replaced) = self.cache.put(key, content.clone()) {
             self.cached_bytes -= replaced.len();
         }
         while self.cached_bytes > CACHE_BYTES
@@ -323,7 +323,7 @@ impl Reader {
 }
 
 /// Consecutive extents of one page, and all that they need.
-struct Batch {
+struct Fetched {
     open: Arc<OpenPage>,
     extents: Range<usize>,
     /// By the page's frame numbers.
@@ -331,7 +331,7 @@ struct Batch {
     payloads: HashMap<u32, Content>,
 }
 
-impl Batch {
+impl Fetched {
     fn frame(&self, extent: Extent) -> Option<(&FrameRef, &[u8], u32)> {
         let place = extent.place()?;
         let frame = self.open.page.frames.get((place.frame as usize).checked_sub(1)?)?;

@@ -21,7 +21,7 @@ impl RestoreGroup {
         Self { files: Vec::new(), durable: archive.storage.durable }
     }
 
-    /// With `salvage` it fills the gaps, and returns their ranges.
+    /// Writes the reader's text to a file that has no name yet. With `salvage` it fills the gaps, and returns their ranges.
     pub fn add(
         &mut self,
         reader: &mut Reader,
@@ -42,7 +42,7 @@ impl RestoreGroup {
         Ok(lost)
     }
 
-    /// Returns a result for each file that has been added since the last call.
+    /// Names the files that have been added since the last call, and returns a result for each.
     pub fn publish(&mut self) -> Vec<Result<()>> {
         let (paths, targets): (Vec<_>, Vec<_>) = std::mem::take(&mut self.files).into_iter().unzip();
         let results = TargetFile::publish_all(targets, self.durable).into_iter();

@@ -9,10 +9,10 @@ use regex::bytes::Regex;
 
 use super::pattern::Pattern;
 use super::sieve::{LineStart, MEDIA_MARK, Sieve, is_media};
-use crate::archive::manifest::count_breaks;
 use crate::archive::read::output::wanted_text;
 use crate::archive::read::reader::{Reader, Visit};
 use crate::pack::Part;
+use crate::scan::count_breaks;
 use crate::work::Work;
 use crate::{Error, Result};
 

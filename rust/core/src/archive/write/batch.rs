@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::draft::Draft;
 use super::encoder::{Effort, Encoder};
-use super::input::{Comparison, Feeder, Input, StoredStart, fingerprint_of};
+use super::input::{Comparison, Feeder, Input, fingerprint_of};
 use super::origin::{origin_of, refuse_other_origin};
 use super::publish::{Expected, Update};
 use crate::archive::Archive;
@@ -18,8 +18,9 @@ use crate::archive::manifest::{MAX_EXTENTS, Manifest};
 use crate::archive::read::gaps::{Prober, read_some};
 use crate::archive::read::prefetch::Prefetcher;
 use crate::archive::read::reader::Reader;
+use crate::archive::read::stream::TextStream;
 use crate::archive::transcript::{Header, Transcript, nanoseconds, random_id};
-use crate::backend::{Findings, Health};
+use crate::backend::{Health, HealthLog};
 use crate::blobs::{Blob, FileType, Verifier};
 use crate::erasure::Tombstones;
 use crate::hash::Digest;
@@ -82,7 +83,7 @@ pub struct Batch {
     prefetcher: Prefetcher,
     /// The file that is expected for each name.
     paths: HashMap<String, PathBuf>,
-    findings: Arc<Findings>,
+    health_log: Arc<HealthLog>,
     /// The frames that were found missing or damaged.
     damaged_frames: Vec<Digest>,
 }
@@ -90,7 +91,7 @@ pub struct Batch {
 impl Batch {
     pub fn new(archive: &Archive, work: &Work) -> Result<Self> {
         archive.upgrade(work)?;
-        let (storage, findings) = archive.storage.with_findings();
+        let (storage, health_log) = archive.storage.with_health_log();
         let archive = Archive::new(storage).caching_frames();
         Ok(Self {
             encoder: Encoder::new(&archive, Effort::Fast),
@@ -98,7 +99,7 @@ impl Batch {
             prober: Prober::new(Verifier::remembering(&archive.storage, &archive.storage)),
             prefetcher: Prefetcher::default(),
             paths: HashMap::new(),
-            findings,
+            health_log,
             damaged_frames: Vec::new(),
             archive,
             feeder: Feeder::default(),
@@ -262,7 +263,7 @@ impl Batch {
                 self.encoder.recall(&[manifest], input.expected_len(), work)?;
                 // A stream cannot be read again, but what has been read of it is also in the store.
                 let start =
-                    StoredStart { reader: &mut stored, range: 0..common, work: work.without_progress() };
+                    TextStream { reader: &mut stored, range: 0..common, work: work.without_progress() };
                 let draft = self.encoder.start();
                 let draft =
                     self.feed(&mut start.chain(Cursor::new(rest)).chain(&mut input.content), draft, work)?;
@@ -304,7 +305,7 @@ impl Batch {
             self.tombstones.refresh(&self.archive.media, work)?;
         }
         let mut published = published?.into_iter();
-        self.archive.media.renew_parity(&self.findings.take(Health::Corrected), work)?;
+        self.archive.media.renew_parity(&self.health_log.take(Health::Corrected), work)?;
         self.prober.verifier.save(false);
         self.started = Instant::now();
         let mut finish = |(added, has_update): (Added, bool)| {
@@ -319,7 +320,7 @@ impl Batch {
     /// Whether a text only goes on from an earlier one, which ended within an erased secret.
     fn completes_secret(&self, text: &Manifest, earlier: &Manifest, work: &Work) -> Result<bool> {
         let secrets = &self.tombstones.needles.texts;
-        let [mut old, mut new] = [earlier, text].map(|text| StoredStart::whole(&self.archive, text, work));
+        let [mut old, mut new] = [earlier, text].map(|text| TextStream::whole(&self.archive, text, work));
         let (mut old_bytes, mut new_bytes) = (Vec::new(), Vec::new());
         let mut left = earlier.totals().size.saturating_sub(secrets.reach as u64);
         loop {
@@ -336,7 +337,7 @@ impl Batch {
         }
     }
 
-    /// Completes `added`. Returns `None` if nothing has to be written.
+    /// Returns the update for a pending file, or `None` if nothing has to be written. It also completes `added`.
     fn update_for(
         &mut self,
         added: &mut Added,

@@ -134,9 +134,14 @@ impl Encoder {
         self.commit
     }
 
+    /// Writes and claims the blobs that have been queued for a bucket.
+    pub fn flush_blobs(&mut self, work: &Work) -> Result<()> {
+        self.splitter.flush(&mut self.commit, work)
+    }
+
     /// Writes all that the drafts need, and returns their manifests. The drafts can go on afterwards.
     pub fn finish(&mut self, drafts: &mut [&mut Draft], work: &Work) -> Result<Vec<Manifest>> {
-        self.splitter.flush(&mut self.commit, work)?;
+        self.flush_blobs(work)?;
         if drafts.len() > 1 || self.pool.open_content().len() >= MAX_TAIL {
             self.pool.seal();
         }

@@ -57,7 +57,7 @@ impl Healer {
         if !fits {
             return Ok(false);
         }
-        let stretches = spliced(&gaps, reader.size(), (original.open)()?, work);
+        let stretches = with_gaps_filled(&gaps, reader.size(), (original.open)()?, work);
         self.rewriter.add(None, &mut reader, stretches, &|_| {}, work)?;
         self.headers.push(transcript.header.clone());
         if self.rewriter.is_full() {
@@ -77,7 +77,7 @@ impl Healer {
 }
 
 /// The text with the copy's bytes in place of its lost text.
-fn spliced<'a>(
+fn with_gaps_filled<'a>(
     gaps: &'a [Gap],
     size: u64,
     mut copy: Box<dyn Read + 'a>,

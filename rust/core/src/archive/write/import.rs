@@ -6,7 +6,6 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::input::StoredStart;
 use super::publish::{Expected, Update};
 use super::rewrite::{Rewriter, Stretch, without};
 use crate::archive::Archive;
@@ -14,6 +13,7 @@ use crate::archive::manifest::Manifest;
 use crate::archive::read::gaps::read_some;
 use crate::archive::read::prefetch::Prefetcher;
 use crate::archive::read::reader::Reader;
+use crate::archive::read::stream::TextStream;
 use crate::archive::transcript::{Header, Transcript};
 use crate::erasure::{Finder, Needles, Occurrences, Scrubbed, Tombstones};
 use crate::hash::{Algorithm, Digest};
@@ -214,7 +214,7 @@ impl<'a> Importer<'a> {
         work: &Work,
     ) -> Result<(Option<Ordering>, bool)> {
         let [mut one, mut other] = [one, other].map(|(archive, text)| {
-            Scrubbed::new(StoredStart::whole(archive, &text.manifest, work), &self.erased.in_either)
+            Scrubbed::new(TextStream::whole(archive, &text.manifest, work), &self.erased.in_either)
         });
         let (mut own_bytes, mut other_bytes) = (Vec::new(), Vec::new());
         loop {

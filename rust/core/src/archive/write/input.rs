@@ -1,6 +1,5 @@
 //! The input of `add`: a file or a stream, decompressed, scrubbed, compared with what is stored, and fed to an encoder.
 
-use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind, Read};
@@ -9,8 +8,6 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use super::encoder::{CHUNK, Encoder};
-use crate::archive::Archive;
-use crate::archive::manifest::Manifest;
 use crate::archive::read::reader::Reader;
 use crate::archive::transcript::{Header, nanoseconds};
 use crate::erasure::{Needles, Scrubbed};
@@ -196,29 +193,5 @@ impl<R: Read> Read for Progress<R> {
         self.done += len as u64;
         self.work.set_done(self.done);
         Ok(len)
-    }
-}
-
-/// The start of a stored text, as a stream. `R` is a [`Reader`], or a reference to one.
-pub struct StoredStart<R> {
-    pub reader: R,
-    pub range: std::ops::Range<u64>,
-    pub work: Work,
-}
-
-impl StoredStart<Reader> {
-    pub fn whole(archive: &Archive, manifest: &Manifest, work: &Work) -> Self {
-        let reader = Reader::new(archive, None, manifest.clone());
-        Self { range: 0..reader.size(), reader, work: work.without_progress() }
-    }
-}
-
-impl<R: BorrowMut<Reader>> Read for StoredStart<R> {
-    fn read(&mut self, mut buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.range.start..self.range.end.min(self.range.start + buffer.len() as u64);
-        let copy = |text: &[u8]| io::Write::write_all(&mut buffer, text).map_err(Error::stream);
-        self.reader.borrow_mut().read(wanted.clone(), &self.work, copy).map_err(io::Error::other)?;
-        self.range.start = wanted.end;
-        Ok((wanted.end - wanted.start) as usize)
     }
 }

@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::anchors::{Anchors, SPACING, WINDOW};
 use super::pool::{CACHE_BYTES, Pool};
-use crate::archive::manifest::{Extent, Place, count_breaks};
+use crate::archive::manifest::{Extent, Place};
+use crate::scan::count_breaks;
 
 pub const MAX_HISTORY: usize = 1 << 18;
 /// A replay that breaks off sooner than this into an extent is not worth another.

@@ -33,8 +33,8 @@ pub struct Update {
 pub type Growth = i64;
 
 impl Archive {
-    /// Returns a result for each update. `commit` must have claimed what they need. `tombstones` are those that
-    /// new text has been scrubbed with.
+    /// Writes the updates, and returns a result for each. `commit` must have claimed what they need. `tombstones`
+    /// are those that new text has been scrubbed with.
     pub(in crate::archive) fn publish(
         &self,
         mut updates: &[Update],

@@ -134,7 +134,7 @@ impl Encoder {
             Ok(Some((frame, content, anchors)))
         })?;
         for (frame, content, anchors) in read.into_iter().flatten().rev() {
-            self.commit.hold(&self.archive.frames, [(frame.digest(), FileType::UNKNOWN)]);
+            self.commit.require(&self.archive.frames, [(frame.digest(), FileType::UNKNOWN)]);
             let slot = self.pool.slot_of(frame);
             self.pool.cache(slot, content);
             self.matcher.learn_anchors(slot, anchors);

@@ -4,9 +4,10 @@ use super::pool::Pool;
 use crate::Result;
 use crate::archive::Archive;
 use crate::archive::frames::{FrameRef, MAX_CONTENT};
-use crate::archive::manifest::{Extent, MAX_EXTENTS, Manifest, Page, Place, TAIL, count_breaks};
+use crate::archive::manifest::{Extent, MAX_EXTENTS, Manifest, Page, Place, TAIL};
 use crate::blobs::Commit;
 use crate::erasure::Occurrence;
+use crate::scan::count_breaks;
 use crate::work::Work;
 
 const LEVEL: i32 = 3;
@@ -117,7 +118,7 @@ fn extent_of(text: &[u8], frame: u32, offset: usize) -> Option<Extent> {
     (!text.is_empty()).then(|| Extent::Text { place, breaks: count_breaks(text) as u32 })
 }
 
-/// A frame that a page lists is kept, also if it held only the secret.
+/// Drops the frames that no extent uses. Prune keeps every listed frame, even one that held only the secret.
 fn drop_unused_frames(page: &mut Page) {
     let (old, mut numbers) =
         (std::mem::take(&mut page.frames), std::collections::HashMap::from([(TAIL, TAIL)]));

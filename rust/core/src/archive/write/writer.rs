@@ -153,6 +153,8 @@ impl Writer {
         }
         self.scrub(last, work)?;
         let taken = self.encoder.write(&mut self.draft, &self.buffer[..self.scrubbed], last, work)?;
+        // A writer may stay open for long, and an erasure notices only the blobs that have been claimed.
+        self.encoder.flush_blobs(work)?;
         self.buffer.drain(..taken);
         self.scrubbed -= taken;
         // What may be an erased file waits whole, and is compared again only when it has doubled.

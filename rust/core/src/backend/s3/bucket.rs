@@ -18,7 +18,7 @@ use super::connection::{S3, wait};
 use super::lease::{self, Lease};
 use super::transport::Unanswered;
 use crate::backend::{
-    Backend, Claim, Condition, Entry, Files, Guard, HOLD, LOCKS, Lifetime, Lock, Opened, Outcome, Part,
+    Backend, Claim, Condition, Entry, Excerpt, Files, Guard, HOLD, LOCKS, Lifetime, Lock, Opened, Outcome,
     STAGING, Staged, Writers, append_lock_name,
 };
 use crate::fs::unless_absent;
@@ -36,10 +36,10 @@ impl Bucket {
         Ok(Self(Arc::new(S3::new(url, options)?)))
     }
 
-    /// Counts a change that has failed as a stray, since Ctrl-C may have left it on its way.
+    /// Counts a change that has failed, since Ctrl-C may have left it on its way.
     fn changed<T>(&self, result: io::Result<T>) -> io::Result<T> {
         if result.is_err() {
-            self.0.strays.fetch_add(1, SeqCst);
+            self.0.failed_changes.fetch_add(1, SeqCst);
         }
         result
     }
@@ -59,17 +59,17 @@ impl Files for Bucket {
         }))
     }
 
-    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Part>> {
+    fn read_range(&self, key: &str, range: Range<u64>) -> io::Result<Option<Excerpt>> {
         let options = GetOptions::new().with_range(Some(range.clone()));
         match unless_absent(wait(self.0.client()?.get_opts(&self.0.path(key)?, options))) {
             Ok(None) => Ok(None),
             Ok(Some(object)) => {
-                Ok(Some(Part { file_size: object.meta.size, bytes: wait(object.bytes())?.into() }))
+                Ok(Some(Excerpt { file_size: object.meta.size, bytes: wait(object.bytes())?.into() }))
             }
             // A server refuses a range that starts at or past the end.
             Err(error) => match self.size(key)? {
                 Some(file_size) if file_size <= range.start => {
-                    Ok(Some(Part { bytes: Vec::new(), file_size }))
+                    Ok(Some(Excerpt { bytes: Vec::new(), file_size }))
                 }
                 _ => Err(error),
             },

@@ -21,7 +21,7 @@ use crate::{Error, Result, runtime};
 pub struct S3 {
     pub url: String,
     /// How many changes got no answer. Any of them may yet take effect.
-    pub strays: Arc<AtomicU64>,
+    pub failed_changes: Arc<AtomicU64>,
     /// Whether the server has been seen to decline a write whose condition does not hold.
     pub honours_conditions: AtomicBool,
     prefix: Path,
@@ -40,10 +40,10 @@ impl S3 {
         if bucket.is_empty() || !bucket.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b)) {
             return Err(invalid());
         }
-        let strays = Arc::new(AtomicU64::new(0));
+        let failed_changes = Arc::new(AtomicU64::new(0));
         let builder = settings::builder(options)?
             .with_bucket_name(bucket)
-            .with_http_connector(Connector { strays: strays.clone() });
+            .with_http_connector(Connector { failed_changes: failed_changes.clone() });
         choose_tls();
         let client = builder.clone().build();
         let client =
@@ -52,7 +52,7 @@ impl S3 {
             url: format!("s3://{place}"),
             prefix: Path::parse(prefix).map_err(|_| invalid())?,
             builder,
-            strays,
+            failed_changes,
             honours_conditions: false.into(),
             client: Mutex::new((std::process::id(), Arc::new(client))),
         })

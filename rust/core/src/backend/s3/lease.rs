@@ -56,7 +56,7 @@ pub struct Lease {
     renewal: JoinHandle<()>,
     /// A renewal holds this until it has its answer.
     turn: Arc<tokio::sync::Mutex<()>>,
-    strays_before: u64,
+    failed_changes_before: u64,
     purpose: Purpose,
 }
 
@@ -101,7 +101,7 @@ impl Lease {
             renewal,
             turn,
             purpose,
-            strays_before: s3.strays.load(SeqCst),
+            failed_changes_before: s3.failed_changes.load(SeqCst),
         };
         wait(client.put(&path, PutPayload::new()))?;
         Ok(lease)
@@ -226,7 +226,8 @@ impl Guard for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // While a request may still arrive, a lock must run out by itself.
-        if (self.purpose == Purpose::Hold || self.s3.strays.load(SeqCst) == self.strays_before)
+        if (self.purpose == Purpose::Hold
+            || self.s3.failed_changes.load(SeqCst) == self.failed_changes_before)
             && let (Ok(client), Ok(path)) = (self.s3.client(), self.s3.path(&self.key))
         {
             let release = async {

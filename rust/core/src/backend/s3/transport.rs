@@ -35,7 +35,7 @@ impl Unanswered {
 #[derive(Debug)]
 pub struct Connector {
     /// Counts the changes that may still be on their way to the server.
-    pub strays: Arc<AtomicU64>,
+    pub failed_changes: Arc<AtomicU64>,
 }
 
 impl HttpConnector for Connector {
@@ -47,7 +47,7 @@ impl HttpConnector for Connector {
         })?;
         // The library's own limit would also run while an upload is making progress.
         let client = ReqwestConnector::default().connect(&options.clone().with_read_timeout_disabled())?;
-        Ok(HttpClient::new(Transport { client, silence, strays: self.strays.clone() }))
+        Ok(HttpClient::new(Transport { client, silence, failed_changes: self.failed_changes.clone() }))
     }
 }
 
@@ -55,7 +55,7 @@ impl HttpConnector for Connector {
 struct Transport {
     client: HttpClient,
     silence: Duration,
-    strays: Arc<AtomicU64>,
+    failed_changes: Arc<AtomicU64>,
 }
 
 #[async_trait::async_trait]
@@ -72,7 +72,7 @@ impl HttpService for Transport {
             Err(error) => (error.kind() != HttpErrorKind::Connect, error.kind() != HttpErrorKind::Connect),
         };
         if is_change && may_still_happen {
-            self.strays.fetch_add(1, SeqCst);
+            self.failed_changes.fetch_add(1, SeqCst);
         }
         if may_have_happened && let Some(unanswered) = unanswered {
             unanswered.0.store(true, SeqCst);

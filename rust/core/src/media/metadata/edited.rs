@@ -64,7 +64,7 @@ pub struct Edited {
 
 impl Content for Edited {
     fn open(self: Arc<Self>) -> Result<Box<dyn Chunks>> {
-        let source = Source { chunks: self.source.clone().open()?, at: 0 };
+        let source = SourceChunks { chunks: self.source.clone().open()?, at: 0 };
         Ok(Box::new(EditedChunks { source, layout: self.layout.clone(), at: 0, chunk: Vec::new() }))
     }
 
@@ -88,12 +88,12 @@ impl ReadAt for EditedView {
     }
 }
 
-struct Source {
+struct SourceChunks {
     chunks: Box<dyn Chunks>,
     at: usize,
 }
 
-impl Source {
+impl SourceChunks {
     fn next(&mut self, len: usize) -> Result<&[u8]> {
         let chunk = self.chunks.next_chunk(len)?.filter(|chunk| !chunk.is_empty());
         let chunk = chunk.ok_or_else(|| Error::stream(ErrorKind::UnexpectedEof.into()))?;
@@ -115,7 +115,7 @@ impl Source {
 }
 
 struct EditedChunks {
-    source: Source,
+    source: SourceChunks,
     layout: Arc<Layout>,
     at: usize,
     chunk: Vec<u8>,
