@@ -21,7 +21,7 @@ from chatmedia import (
     Usage,
 )
 from support import b64, png
-from support.transcripts import append, contents
+from support.transcripts import add, append, contents, read
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # The plain stores use SHA-256, and the encrypted ones BLAKE3.
@@ -48,6 +48,15 @@ TRANSCRIPTS = {
     "run.~1~": b"before it was rotated\n",
 }
 LONG_HISTORY = (Message("user", [TEXT, MediaPart(Media(PICTURE))]), Message("user", "One more."))
+SCREENSHOT = (FIXTURES / "recompressed-pngs/originals/chromium.png").read_bytes()
+# The frames' filter takes out its ids, times and line numbers.
+AGENT_LOG = b"".join(
+    b'{"uuid":"%08x-0000-4000-8000-00000000000a","time":"2026-01-05T10:%02d:00.250Z","text":"%b"}\n'
+    % (step // 2, step % 60, b"".join(b"\\n%6d\\tline" % line for line in range(step, step + 9)))
+    for step in range(400)
+) + base64.b64encode(SCREENSHOT + bytes(6000))
+SECRET = "correct horse battery"
+ERASED = f'{{"password": "{SECRET}"}}\n"{b64(png(5, side=80))}"\n'.encode()
 
 
 @pytest.mark.parametrize("kind", KEYS)
@@ -87,3 +96,42 @@ def test_a_store_of_format_2_opens_whole_and_takes_more(kind, tmp_path, provider
     store.compact()
     assert contents(store) == TRANSCRIPTS | {"run": b"flushed\nand unfinished no more\n"}
     assert (store.load("long").messages, store.check().ok) == (client.snapshot().messages, True)
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_store_of_format_3_opens_whole_and_takes_more(kind, tmp_path, provider):
+    store = FileStore(shutil.copytree(FIXTURES / f"format-3-{kind}", tmp_path / "store"), key=KEYS[kind])
+    report, erased = store.check(), read(store, "erased")
+    assert (report.ok, report.snapshots, report.transcripts, store.pins()) == (True, 2, 8, ["log"])
+    expected = TRANSCRIPTS | {"filtered": AGENT_LOG, "erased": erased}
+    assert contents(store) == expected
+    assert (erased.startswith(b'{"password": "%b"}' % (b"*" * len(SECRET))), len(erased) < 1000) == (
+        True,
+        True,
+    )
+    # One picture is retired. The pin keeps another, which nothing else needs.
+    assert (store.prune(grace=timedelta()).removed, store.get(Media(png(2)).sha256).read()) == (1, png(2))
+    assert store.load("foreign").messages == FOREIGN
+    client = ChatClient.resume(store, "long", **provider.options("anthropic:claude-sonnet-5-6"))
+    assert client.history == LONG_HISTORY
+    client.add("And another.")
+    append(store, "run", b" no more\n")
+    # The tombstones still keep the secret and the picture out.
+    add(store, "again", ERASED)
+    store.compact(media=True)
+    assert contents(store) == expected | {"run": b"flushed\nand unfinished no more\n", "again": erased}
+    assert (store.load("long").messages, store.check().ok) == (client.snapshot().messages, True)
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_the_parity_and_the_inventory_of_format_3_still_work(kind, tmp_path):
+    path = shutil.copytree(FIXTURES / f"format-3-{kind}", tmp_path / "store")
+    before = contents(FileStore(path, key=KEYS[kind]))
+    files = [path / "store.json", *path.glob("text/*"), *path.glob("archive/*")]
+    for file in files:
+        content = file.read_bytes()
+        file.write_bytes(content[:20] + bytes([content[20] ^ 1]) + content[21:])
+    store = FileStore(path, key=KEYS[kind])
+    assert (contents(store), store.repair().corrected) == (before, len(files))
+    files[-1].unlink()
+    assert [problem.kind for problem in store.check().problems] == ["missing"]
