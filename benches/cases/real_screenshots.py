@@ -1,6 +1,5 @@
 """Measures `compact --media` on real screenshots against `zstd -19`, and how long a picture then takes to read."""
 
-import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,13 +32,14 @@ def run(setting: Setting) -> Iterator[Row]:
         compacted = jobs["compact --media"]
         yield {"Job": "a second compact --media", **figures(compacted.run(f"{COMPACT} --media"))}
         yield {"Job": "check", **figures(compacted.run("chatmedia check"))}
-        seconds = [read_time(compacted.store, path) for path in pictures]
-        yield {"Pictures read": len(seconds), "Median s": median(seconds), "Slowest s": max(seconds)}
+        # A small picture stays in the text, and has no file.
+        if seconds := [read_time(compacted.store, path) for path in compacted.store.glob("media/*")]:
+            yield {"Pictures read": len(seconds), "Median s": median(seconds), "Slowest s": max(seconds)}
 
 
-def read_time(store: Path, picture: Path) -> float:
+def read_time(store: Path, file: Path) -> float:
     """Times the read of one picture from a store that has just been opened, and so has kept none in memory."""
-    opened, ref = FileStore(store), f"sha256:{hashlib.sha256(picture.read_bytes()).hexdigest()}"
+    opened, ref = FileStore(store), file.name.partition(".")[0]
     start = time.perf_counter()
     opened.get(ref).read()
     return time.perf_counter() - start

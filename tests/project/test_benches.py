@@ -130,9 +130,9 @@ def test_the_case_on_real_screenshots_runs_on_made_up_ones(tmp_path):
     require("zstd")
     for seed in range(2):
         (tmp_path / f"task {seed}").mkdir()
-        (tmp_path / f"task {seed}" / "screenshot.png").write_bytes(screenshot(seed))
+        (tmp_path / f"task {seed}" / "screenshot.png").write_bytes(screenshot(seed, (320, 240)))
     done = smallest("real-screenshots", "--real-screenshots", tmp_path)
-    assert (done.returncode, "| compact --media " in done.stdout) == (0, True), done.stderr
+    assert (done.returncode, "| Pictures read " in done.stdout) == (0, True), done.stderr
 
 
 @pytest.mark.slow
