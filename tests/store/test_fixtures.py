@@ -110,7 +110,10 @@ def test_a_store_of_format_3_opens_whole_and_takes_more(kind, tmp_path, provider
         True,
     )
     # One picture is retired. The pin keeps another, which nothing else needs.
-    assert (store.prune(grace=timedelta()).removed, store.get(Media(png(2)).sha256).read()) == (1, png(2))
+    assert (store.prune(grace=timedelta()).removed, store.get(f"sha256:{Media(png(2)).sha256}").read()) == (
+        1,
+        png(2),
+    )
     assert store.load("foreign").messages == FOREIGN
     client = ChatClient.resume(store, "long", **provider.options("anthropic:claude-sonnet-5-6"))
     assert client.history == LONG_HISTORY
