@@ -120,6 +120,17 @@ def test_a_log_that_ends_within_it_loses_both_parts_once_it_goes_on(plain_place,
         assert (traces_of([KEY], place), place.open().check().ok) == ([], True)
 
 
+@pytest.mark.slow
+def test_a_writer_that_has_taken_it_in_before_the_erasure_leaves_it_out(plain_place):
+    store, rest = plain_place.open(), line("Nothing new.") * 600_000
+    with store.archive.open("log", "wb") as file:
+        file.write(line(KEY) + rest)
+        store.erase_text(KEY)
+    assert (read(store, "log") == line(STARS) + rest, store.archive.find("log").erased) == (True, 1)
+    store.prune(grace=timedelta())
+    assert (traces_of([KEY], plain_place), store.check().ok) == ([], True)
+
+
 def test_a_client_sends_it_exactly_but_never_saves_it(place, provider):
     store, model = place.open(), "anthropic:claude-sonnet-5-6"
     store.erase_text([KEY, private_key()])

@@ -16,7 +16,7 @@ from ...chat._pace import Pace
 from ...chat._turn import Turn
 from ...conversion._attaching import parts_of
 from ...conversion._original import Original
-from ...errors import ChatMediaError, ConfigError, MediaRejectedError, ProviderError
+from ...errors import ChatMediaError, ConfigError, MediaRejectedError, ProviderError, ResponseError
 from ...media import Media
 from ...messages import MediaPart, TextPart, Usage, labelled_text
 from ...providers._errors import will_fail_any_request
@@ -158,6 +158,8 @@ class Runner:
         return Outcome(source, task_response(answers.model, answers), turn.usage, sha256)
 
     def _ends_the_run(self, error: ChatMediaError) -> bool:
+        if isinstance(error, ResponseError):
+            self._unanswered = 0
         if not isinstance(error, ProviderError):
             return isinstance(error, ConfigError)
         self._unanswered = self._unanswered + 1 if error.status is None else 0

@@ -140,7 +140,8 @@ fn a_text_of_many_extents_goes_into_several_pages() {
         history.extend(passage);
         history.extend(turn.to_string().bytes());
         text.extend(&history);
-        text.extend(b"]}\n");
+        // Each line has an end of its own, so the passages lie apart in the pool.
+        text.extend(format!(" {:x}\n", rng.u64(..)).bytes());
     }
     add(&store, "log", &text);
     assert!(store.archive.read("log").unwrap().unwrap().manifest.pages.len() > 1);

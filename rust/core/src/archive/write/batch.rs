@@ -282,6 +282,10 @@ impl Batch {
     pub fn commit(&mut self, work: &Work) -> Result<Vec<Result<Added>>> {
         let mut pending = std::mem::take(&mut self.pending);
         self.prefetcher.forget();
+        // What waits in memory must not reach the store if it may hold something that has been erased since.
+        if pending.iter().any(|each| each.draft.is_some()) {
+            self.tombstones.confirm(&self.archive.media)?;
+        }
         let mut drafts: Vec<&mut Draft> = pending.iter_mut().filter_map(|each| each.draft.as_mut()).collect();
         let mut manifests = self.encoder.finish(&mut drafts, work)?.into_iter();
         // Writing the new text may have replaced some of the damaged files.
@@ -299,12 +303,10 @@ impl Batch {
             }
         }
         self.damaged_frames.extend(self.prober.take_damaged());
-        let published =
-            self.archive.publish(&updates, &mut self.encoder.commit, Some(&self.tombstones), work);
-        if let Err(Error::Conflict(_)) = published {
-            self.tombstones.refresh(&self.archive.media, work)?;
-        }
-        let mut published = published?.into_iter();
+        let mut published = self
+            .archive
+            .publish(&updates, &mut self.encoder.commit, Some(&self.tombstones), work)?
+            .into_iter();
         self.archive.media.renew_parity(&self.health_log.take(Health::Corrected), work)?;
         self.prober.verifier.save(false);
         self.started = Instant::now();

@@ -13,7 +13,7 @@ use crate::archive::read::gaps::Prober;
 use crate::archive::read::reader::Reader;
 use crate::archive::transcript::{Header, Transcript, check_name, nanoseconds, random_id};
 use crate::backend::Guard;
-use crate::erasure::{Occurrence, Tombstones, scrub};
+use crate::erasure::{Finder, Occurrence, Tombstones, scrub};
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -40,6 +40,8 @@ pub struct Writer {
     scrubbed: usize,
     encode_at: usize,
     tombstones: Tombstones,
+    /// How many tombstones there were when the oldest text that is not committed was scrubbed.
+    scrubbed_for: Option<usize>,
     /// The text so far, if it ends within a line and nothing has been scrubbed since.
     committed: Option<Manifest>,
     /// What an appender found on opening.
@@ -67,6 +69,7 @@ impl Writer {
             scrubbed: 0,
             encode_at: ENCODE_AT,
             tombstones: Tombstones::default(),
+            scrubbed_for: None,
             committed: None,
             earlier: None,
             recalled_for: 0,
@@ -164,6 +167,7 @@ impl Writer {
 
     fn scrub(&mut self, last: bool, work: &Work) -> Result<()> {
         self.tombstones.refresh(&self.archive.media, work)?;
+        self.scrubbed_for.get_or_insert(self.tombstones.all.len());
         let (mut raw, committed) = (Vec::new(), self.committed.take());
         if !self.tombstones.needles.is_empty() {
             raw = self.buffer.split_off(self.scrubbed);
@@ -193,26 +197,53 @@ impl Writer {
         let count = needles.texts.blank_across(&mut blanked, raw);
         if let Some(first) = before.iter().zip(&blanked).position(|(old, new)| old != new) {
             let replacement = blanked.split_off(first);
-            self.replace_end(
-                &manifest,
-                Occurrence { range: size - replacement.len() as u64..size, replacement },
-                work,
-            )?;
+            let end = Occurrence { range: size - replacement.len() as u64..size, replacement };
+            self.splice(&manifest, &[end], work)?;
         }
         Ok(count)
     }
 
-    /// Goes on from the committed text with another end. The encoder is new, since the old one remembers that end.
-    fn replace_end(&mut self, committed: &Manifest, end: Occurrence, work: &Work) -> Result<()> {
+    /// Blanks what has been erased since the text was scrubbed.
+    fn without_newly_erased(&mut self, manifest: Manifest, work: &Work) -> Result<Manifest> {
+        if self.scrubbed_for.take() == Some(self.tombstones.all.len()) {
+            return Ok(manifest);
+        }
+        let mut finder = Finder::new(&self.tombstones.needles, &self.archive.media);
+        let found =
+            Reader::new(&self.archive, None, manifest.clone()).occurrences(&mut finder, &|_| {}, work)?.found;
+        if found.is_empty() {
+            return Ok(manifest);
+        }
+        *self.header.erased.get_or_insert(0) += found.len() as u64;
+        self.splice(&manifest, &found, work)?.ok_or_else(|| {
+            Error::Conflict(format!(
+                "{} was not written, since a file in it has been erased meanwhile; write it again",
+                self.archive.describe(&self.header.name)
+            ))
+        })
+    }
+
+    /// Goes on from `text` with some ranges replaced, if that can be done, and returns the result.
+    fn splice(
+        &mut self,
+        text: &Manifest,
+        occurrences: &[Occurrence],
+        work: &Work,
+    ) -> Result<Option<Manifest>> {
         let mut splicer = Splicer::new(&self.archive);
-        let Some(spliced) = splicer.splice(committed, &[end], work)? else { return Ok(()) };
-        let manifest = Trimmer::new(&self.archive).manifest_for(&spliced, work)?;
-        self.file_growth += self.encoder.bytes_stored().cast_signed();
-        self.encoder = Encoder::new(&self.archive, Effort::Fast);
+        // The new frames join the claim that the text has already.
+        std::mem::swap(&mut splicer.commit, &mut self.encoder.commit);
+        let spliced = splicer.splice(text, occurrences, work);
         self.encoder.commit = splicer.commit;
+        let Some(spliced) = spliced? else { return Ok(None) };
+        let manifest = Trimmer::new(&self.archive).manifest_for(&spliced, work)?;
+        // The encoder is replaced, since it remembers the old bytes.
+        let old = std::mem::replace(&mut self.encoder, Encoder::new(&self.archive, Effort::Fast));
+        self.file_growth += old.bytes_stored().cast_signed();
+        self.encoder.commit = old.into_commit();
         self.draft = self.encoder.resume(&manifest);
         (self.earlier, self.header.id) = (None, random_id()?);
-        Ok(())
+        Ok(Some(manifest))
     }
 
     /// Makes all that has been written part of the transcript. Only an appender may commit more than once.
@@ -222,6 +253,7 @@ impl Writer {
         }
         self.encode(true, work)?;
         let manifest = self.encoder.finish_one(&mut self.draft, work)?;
+        let manifest = self.without_newly_erased(manifest, work)?;
         let header =
             Header { modified: nanoseconds(SystemTime::now()), fingerprint: None, ..self.header.clone() };
         if let Some(lock) = &self.append_lock {
