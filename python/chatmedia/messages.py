@@ -74,7 +74,10 @@ class ToolCallPart(_Part):
     id: str
     name: str
     arguments: Mapping[str, Any] | str = field(hash=False)
-    """The parsed arguments, or the raw text if the model did not write a JSON object."""
+    """The parsed arguments, or the raw text if the model did not write a JSON object.
+
+    Parsed arguments are what is sent, even if `native` has a copy that differs.
+    """
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from chatmedia import (
     Media,
     MediaPart,
     Message,
+    ThinkingPart,
     ToolCallPart,
     ToolResultPart,
 )
@@ -328,3 +329,67 @@ def test_the_tokens_of_earlier_messages_are_not_counted_again(provider, monkeypa
         client.chat(f"Turn {number}")
     assert "Turn 11" in counted
     assert "Turn 8" not in counted
+
+
+def client_after_a_login(client, provider):
+    """Returns a client whose history is cached, and the early call in it that has a password."""
+
+    def log_in(password: str, options: dict) -> str:
+        return "Done."
+
+    arguments = {"password": "hunter2", "options": {"codes": ["hunter3"], "tries": 1}}
+    answers = iter([Answer(calls=[("log_in", arguments)])])
+    provider.default = lambda _: next(answers, Answer("OK"))
+    chat = client()
+    chat.set_tools([log_in])
+    for _ in range(_planner.LEAST_CACHED_MESSAGES):
+        chat.chat("Go on.")
+    return chat, next(part for part in chat.history[1].parts if isinstance(part, ToolCallPart))
+
+
+def test_arguments_that_are_edited_in_place_reach_the_next_request(client, provider):
+    def next_request():
+        chat.chat("Go on.")
+        return provider.requests[-1].raw.replace(b"\\", b"").replace(b" ", b"")
+
+    chat, call = client_after_a_login(client, provider)
+    assert b'{"password":"hunter2","options":{"codes":["hunter3"],"tries":1}}' in next_request()
+    call.arguments["password"] = "removed"
+    assert b'{"password":"removed","options":{"codes":["hunter3"],"tries":1}}' in next_request()
+    call.arguments["options"]["codes"].clear()
+    assert b'{"password":"removed","options":{"codes":[],"tries":1}}' in next_request()
+    call.arguments["options"]["tries"] = True
+    assert b'{"password":"removed","options":{"codes":[],"tries":true}}' in next_request()
+    call.arguments["settings"] = call.arguments.pop("options")
+    assert b'{"password":"removed","settings":{"codes":[],"tries":true}}' in next_request()
+    call.arguments.clear()
+    assert b"removed" not in next_request()
+
+
+def test_native_data_that_is_edited_in_place_reaches_the_next_request(wire, provider):
+    def next_request():
+        body = planner.plan(model, prompt).draft.wire.body
+        assert body == model.request(prompt).wire.body
+        return str(body)
+
+    model, planner = Model(wire.model, **provider.options(wire.model)), _planner.Planner()
+    data, native = {"note": "hunter2"}, {}
+    member = {"anthropic": "block", "responses": "item", "gemini": "part", "completions": "details"}
+    reply = Message("assistant", [ThinkingPart(native=native), "Hello."])
+    prompt = model.prompt(None, [Message("user", "Hi."), reply, *steps_with_one_id(5)])
+    assert "hunter2" not in next_request()
+    native[model.provider] = {member[wire.format]: data}
+    assert "hunter2" in next_request()
+    data["note"] = "removed"
+    assert "removed" in next_request()
+    native.clear()
+    assert "removed" not in next_request()
+
+
+def test_unedited_arguments_go_back_to_openai_as_the_model_spelled_them(provider):
+    name, written = WIRES["openai"].model, '{ "city":"Z\\u00fcrich" }'
+    model = Model(name, **provider.options(name))
+    item = {"type": "function_call", "call_id": "a", "name": "look", "arguments": written}
+    call = ToolCallPart("a", "look", {"city": "Zürich"}, native={model.provider: {"item": item}})
+    prompt = model.prompt(None, [Message("user", "Go."), Message("assistant", [call])])
+    assert model.request(prompt).wire.body["input"][1] == item

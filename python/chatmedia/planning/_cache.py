@@ -2,7 +2,7 @@
 
 Planning is a series of passes over the history, and what a pass makes of a message depends only on the messages up
 to it. So a pass goes on from the point up to which an earlier one had the same input. Inputs are compared, never
-trusted, and so no change to a conversation has to be announced.
+trusted, and so no change to a conversation has to be announced. After an edit in place, planning starts anew.
 """
 
 from collections import Counter
@@ -14,6 +14,7 @@ from .._common.lists import differences, shared_length
 from ..messages import Message
 from ..providers._encoding import EncodedHistory
 from ._budget import Cost
+from ._edits import EditDetector
 from ._placements import Placement, count_before
 
 T = TypeVar("T")
@@ -25,9 +26,11 @@ class Pass:
 
     message_count: int = 0
     placements: Sequence[Placement] = ()
-    """Its input."""
+    """The placements that it was given."""
     per_placement: Sequence[Any] = ()
+    """Its result for each placement, if this kind of pass has one."""
     per_message: Sequence[Any] = ()
+    """Its result for each message, if this kind of pass has one."""
     encoded: EncodedHistory | None = None
 
     def before(self, index: int) -> Self:
@@ -40,7 +43,7 @@ class Pass:
             index, self.placements[:count], self.per_placement[:count], self.per_message[:index], encoded
         )
 
-    def agreement(self, placements: Sequence[Placement]) -> int:
+    def matching_messages(self, placements: Sequence[Placement]) -> int:
         """Counts the first messages for which it had these placements as its input."""
         for at in differences(self.placements, placements):
             if not self.placements[at].is_like(placements[at]):
@@ -58,13 +61,15 @@ class PlanCache:
         self.messages = messages
         self._passes: dict[Hashable, tuple[Pass, ...]] = {}
         self._earlier: dict[Hashable, tuple[Pass, ...]] = {}
-        if earlier:
-            # Equal messages may differ in the names of their attachments, and in where the bytes are.
-            shared = shared_length(earlier.messages, messages)
+        detector, shared = EditDetector(), 0
+        if earlier and not earlier._detector.has_edits():
+            # Equality is not enough: it ignores the names of attachments, and where their bytes are.
+            detector, shared = earlier._detector, shared_length(earlier.messages, messages)
             for key, passes in (earlier._passes or earlier._earlier).copy().items():
                 self._earlier[key] = tuple(
                     each if each.message_count <= shared else each.before(shared) for each in passes
                 )
+        self._detector: EditDetector = detector.watching(messages, shared)
 
     def trimmed(self, history: Sequence[Message]) -> "PlanCache":
         """Returns a cache that holds nothing of any message which this history lacks."""
@@ -77,7 +82,7 @@ class PlanCache:
         """
         best, most = Pass(), 0
         for each in (*self._passes.get(key, ()), *self._earlier.get(key, ())):
-            if each.message_count > most and (count := each.agreement(placements)) > most:
+            if each.message_count > most and (count := each.matching_messages(placements)) > most:
                 best, most = each, count
         return best.before(most)
 

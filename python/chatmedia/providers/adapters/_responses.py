@@ -1,5 +1,6 @@
 """OpenAI's Responses API, without server-side state."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -86,7 +87,7 @@ def _items(message: Message, prompt: Prompt) -> Iterator[Json]:
     content: list[TextPart | MediaPart] = []
     for part in message.parts:
         if item := prompt.native(part).get("item"):
-            yield item | {"call_id": portable_id(part.id)} if isinstance(part, ToolCallPart) else item
+            yield _call_item(item, part) if isinstance(part, ToolCallPart) else item
         elif isinstance(part, ToolCallPart):
             yield without_none(
                 type="function_call",
@@ -112,6 +113,18 @@ def _items(message: Message, prompt: Prompt) -> Iterator[Json]:
             content.append(part)
     if content:
         yield {"role": "user", "content": only_text(content) or [_content(part, prompt) for part in content]}
+
+
+def _call_item(item: Json, call: ToolCallPart) -> Json:
+    """Returns the provider's own item for a call, with the id and the arguments that the call has now."""
+    item = item | {"call_id": portable_id(call.id)}
+    written = item.get("arguments")
+    if isinstance(written, str) and not isinstance(call.arguments, str):
+        # The model's own spelling stays unless the arguments have been edited, so that prompt caches hold.
+        text = arguments_text(call)
+        if text != json.dumps(parse_arguments(written), ensure_ascii=False):
+            item["arguments"] = text
+    return item
 
 
 def _content(part: TextPart | MediaPart, prompt: Prompt) -> Json:
