@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 import click
 
 from .. import transcripts
-from .._common.units import counted, net_saving, parse_age, size_in_words
+from .._common.units import counted, parse_age
 from ..store import FileStore, ObjectStore
-from ._keep import STATUSES, add_details, add_facts, shortened
+from ._add_summaries import add_counts, add_details, add_facts, add_saving, shortened
 from ._options import PATH, StoreOpener, json_option, quiet_option, refuse_age_without_rm, store_options
-from .terminal import Failures, ProgressBar, say, summarise, tally
+from .terminal import Failures, ProgressBar, say, summarise
 
 if TYPE_CHECKING:
     from ..reports import AddReport
@@ -112,16 +112,8 @@ def _summary(report: AddReport, dry_run: bool) -> Iterator[str]:
         yield from (f"{counted(count, 'file')} {note}" for note, count in reasons.items())
     yield _counts(report, dry_run)
     if report.bytes_in and not dry_run:
-        yield f"{size_in_words(report.bytes_in)} added; {net_saving(report.bytes_in, 0, report.bytes_stored)}"
+        yield add_saving(report)
 
 
 def _counts(report: AddReport, dry_run: bool) -> str:
-    by_status = Counter[str](file.status for file in report.files)
-    line = "No logs were collected"
-    if by_status:
-        line = f"{counted(len(report.files), 'file')}: {tally({each: by_status[each] for each in STATUSES})}"
-    if removed := sum(file.removed for file in report.files):
-        line += f"; {counted(removed, 'original')} {'would be' if dry_run else 'verified and'} removed"
-    if report.skipped:
-        line += f"; {len(report.skipped):,} skipped"
-    return f"{line} (dry run: nothing was changed)" if dry_run else line
+    return add_counts(report, if_empty="No logs were collected", dry_run=dry_run)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
@@ -15,8 +14,9 @@ from typing import TYPE_CHECKING
 import click
 
 from .._common.text import harmless, one_line
-from .._common.units import counted, net_saving, parse_age, size_in_words
+from .._common.units import counted, parse_age, size_in_words
 from ..store.archive import Matches
+from ._add_summaries import add_counts, add_details, add_facts, add_saving
 from ._groups import Subcommands
 from ._options import (
     PATH,
@@ -35,15 +35,12 @@ from .terminal import (
     standard_input,
     standard_output,
     summarise,
-    tally,
     widen_output_pipe,
 )
 
 if TYPE_CHECKING:
     from ..reports import AddReport
 
-STATUSES = ("new", "grown", "rewritten", "repaired", "unchanged")
-_MAX_NAMES = 20
 _LISTED = ("name", "size", "lines", "modified", "erased")
 
 
@@ -118,67 +115,12 @@ def add(
     failures.exit()
 
 
-def add_facts(report: AddReport) -> dict[str, object]:
-    return {
-        "files": [file._asdict() for file in report.files],
-        "skipped": [file._asdict() for file in report.skipped],
-        "bytes_in": report.bytes_in,
-        "bytes_stored": report.bytes_stored,
-    }
-
-
 def _add_summary(report: AddReport) -> Iterator[str]:
     if not report.files or any(file.status != "unchanged" for file in report.files):
         yield from add_details(report)
-    yield _counts(report)
-    if bytes_in := report.bytes_in:
-        yield f"{size_in_words(bytes_in)} added; {net_saving(bytes_in, 0, report.bytes_stored)}"
-
-
-def add_details(report: AddReport) -> list[str]:
-    unchanged, grown, decompressed, rewritten, repaired, erased = [], [], [], [], [], []
-    for file in report.files:
-        if file.status == "unchanged":
-            unchanged.append(f"{file.name}: unchanged")
-            continue
-        if file.compression:
-            content = f"its content is stored as {file.name}"
-            decompressed.append(f"{file.source}: it is a {file.compression} file, so {content}")
-        if file.status == "grown":
-            grown.append(f"{file.name}: grown by {size_in_words(file.bytes_in)}")
-        if file.status == "repaired":
-            repaired.append(f"{file.name}: it was damaged in the store, and is repaired")
-        if file.erased:
-            erased.append(f"{file.name}: {counted(file.erased, 'erased file')} left out")
-        if file.kept_as:
-            rewritten.append(f"{file.name}: rewritten; the earlier content is kept as {file.kept_as}")
-    return [
-        *shortened(unchanged, "unchanged"),
-        *shortened(grown, "grown"),
-        *shortened(decompressed, "stored as their content"),
-        *rewritten,
-        *shortened(repaired, "repaired"),
-        *shortened(erased, "with erased files left out"),
-        *shortened([f"{file.source}: skipped: {file.reason}" for file in report.skipped], "skipped"),
-    ]
-
-
-def _counts(report: AddReport) -> str:
-    by_status = Counter[str](file.status for file in report.files)
-    line = counted(len(report.files), "file")
-    if by_status:
-        line += f": {tally({status: by_status[status] for status in STATUSES})}"
-    if removed := sum(file.removed for file in report.files):
-        line += f"; {counted(removed, 'original')} verified and removed"
-    if report.skipped:
-        line += f"; {len(report.skipped):,} skipped"
-    return line
-
-
-def shortened(lines: list[str], kind: str) -> list[str]:
-    if len(lines) <= _MAX_NAMES:
-        return lines
-    return [*lines[:_MAX_NAMES], f"and {len(lines) - _MAX_NAMES:,} more {kind}; --json lists them"]
+    yield add_counts(report)
+    if report.bytes_in:
+        yield add_saving(report)
 
 
 def _parse_slice(text: str) -> slice:
