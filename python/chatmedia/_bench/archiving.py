@@ -26,7 +26,10 @@ class ArchiveResult:
 
 
 def contestants(source: Path) -> list[str]:
-    """There are none for a compressed file: the archive would store its content, and zstd its bytes."""
+    """Returns the programs to compare.
+
+    There are none for a compressed file: the archive would store its content, and zstd its bytes.
+    """
     with source.open("rb") as file:
         if file.read(16).startswith(COMPRESSED_STARTS):
             return []

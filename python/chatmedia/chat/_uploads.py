@@ -119,7 +119,7 @@ def _upload_endpoint(model: Model, url: str) -> _core.Endpoint:
 def _send(
     model: Model, request: FileRequest, address: _core.Endpoint | None = None
 ) -> Flow[tuple[Mapping[str, str], str]]:
-    """An `address` that the provider has named gets neither the key nor the caller's headers."""
+    """Sends a request. An `address` that the provider has named gets neither the key nor the caller's headers."""
     body, timeout = None, model.timeout
     if isinstance(request.body, RawBody):
         before, media, after = request.body

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from ..messages import TextPart
 
 
-def _opening(source: str, id: str | None, open_store: StoreOpener) -> dict[str, Any]:
-    """Returns the client's `history` and `system`."""
+def _history_and_system(source: str, id: str | None, open_store: StoreOpener) -> dict[str, Any]:
+    """Reads the conversation that --from names, and returns it as options of the client."""
     from ..transcripts import read_any
 
     found = list(read_any(resolve(source, open_store), store=open_store, id=id))
@@ -97,7 +97,7 @@ def _ask(
 
 
 def _prepare_folder(folder: Path) -> None:
-    """A folder that cannot be used fails now, before a picture has been paid for."""
+    """Makes the output folder, so that an unusable one fails before a picture has been paid for."""
     check_folder_target(folder)
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
@@ -105,7 +105,7 @@ def _prepare_folder(folder: Path) -> None:
 
 
 def _write(content: bytes, folder: Path, extension: str) -> None:
-    """The name comes from the content, so no other file is in its way."""
+    """Writes a generated file. It is named by its hash, so it replaces no other."""
     path = folder / f"{hashlib.sha256(content).hexdigest()[:12]}.{extension}"
     if not (path.is_file() and path.read_bytes() == content):
         write_private(path, [content], overwrite=False)
@@ -245,7 +245,7 @@ def chat(
         options["system"] = system
     client = None
     if source is not None:
-        options = _opening(source, conversation, open_store) | options
+        options = _history_and_system(source, conversation, open_store) | options
     elif id:
         with suppress(SnapshotNotFoundError):
             client = ChatClient.resume(store, id, model=model, **options)

@@ -35,10 +35,8 @@ def sniff_files(files: tuple[str, ...], model: str | None, as_json: bool) -> Non
             media = Media.from_path(file) if data is None else Media(data, name="standard input")
             row |= _facts(media)
             check(media)
-            row["accepted"], line = (
-                True,
-                media.describe() + (f", {media.duration:g} s" if media.duration else ""),
-            )
+            row["accepted"] = True
+            line = media.describe() + (f", {media.duration:g} s" if media.duration else "")
         except FAILURES as error:
             row["mime_type"] = row["mime_type"] or sniff(_head(Path(file)) if data is None else data)
             row["error"], line = describe(error), f"rejected: {describe(error)}"

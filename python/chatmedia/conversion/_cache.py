@@ -1,6 +1,6 @@
 """Keeps conversions for the whole process, in bounded memory, so that a history is not converted again on each turn.
 
-An outline is a conversion whose attachments are only descriptions. That is enough to plan a request, so a
+A sketch is a conversion whose attachments are only descriptions. That is enough to plan a request, so a
 conversion that is omitted from every request is neither kept nor made again.
 """
 
@@ -23,25 +23,25 @@ from ._result import Conversion, ConvertedPart, HelperPart
 from ._spec import OverBudgetError, Spec
 
 MAX_BYTES = 128_000_000
-MAX_OUTLINE_BYTES = 32_000_000
+MAX_SKETCH_BYTES = 32_000_000
 ENTRY_BYTES = 500
 
 
 class Cache:
     def __init__(self) -> None:
-        self._outlines = LruCache[Conversion | ChatMediaError](MAX_OUTLINE_BYTES)
-        self._verdicts = LruCache[bool](MAX_OUTLINE_BYTES // ENTRY_BYTES)
+        self._sketches = LruCache[Conversion | ChatMediaError](MAX_SKETCH_BYTES)
+        self._verdicts = LruCache[bool](MAX_SKETCH_BYTES // ENTRY_BYTES)
         self._recent = LruCache[Conversion](MAX_BYTES)
         # A conversion is found for as long as anything holds it, as a client does for its latest request.
         self._living: WeakValueDictionary[str, Conversion] = WeakValueDictionary()
 
-    def outline(self, media: Media, spec: Spec, store: _core.Store | None, *, retry: bool) -> Conversion:
-        """Returns the outline of a conversion, or raises the error that it gave before.
+    def sketch(self, media: Media, spec: Spec, store: _core.Store | None, *, retry: bool) -> Conversion:
+        """Returns the sketch of a conversion, or raises the error that it gave before.
 
         With `retry`, the conversion is tried again if that error may be transient, as a timeout is.
         """
         key = _key(media, spec)
-        known = self._outlines.get(key)
+        known = self._sketches.get(key)
         if isinstance(known, Conversion):
             return known
         if known and (not retry or isinstance(known, OverBudgetError)):
@@ -50,11 +50,11 @@ class Cache:
             conversion = self.conversion(media, spec, store)
         except (MediaRejectedError, MediaUnsupportedError) as error:
             # The copy has no traceback, which would keep the attachment alive.
-            self._outlines.put(key, copy.copy(error), ENTRY_BYTES)
+            self._sketches.put(key, copy.copy(error), ENTRY_BYTES)
             raise
-        outline = replace(conversion, parts=tuple(map(_described, conversion.parts)))
-        self._outlines.put(key, outline, ENTRY_BYTES + outline.text_size)
-        return outline
+        sketch = replace(conversion, parts=tuple(map(_described, conversion.parts)))
+        self._sketches.put(key, sketch, ENTRY_BYTES + sketch.text_size)
+        return sketch
 
     def conversion(self, media: Media, spec: Spec, store: _core.Store | None) -> Conversion:
         """Returns a conversion from memory or from the store, or else makes it."""

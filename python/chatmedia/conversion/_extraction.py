@@ -20,7 +20,7 @@ from .images import _pipeline as images
 from .recordings import _extraction as recordings
 from .worker._contents import Content, InnerFile, Picture, Text, Unread, joined
 from .worker._protocol import TooLargeError
-from .worker._quota import Limit, Quota
+from .worker._quota import ExtractionCap, Quota
 
 # Archives and programs are refused without asking FFmpeg, so that this needs no extra.
 NO_RECORDING = re.compile(r"application/(?!mxf|ogg|octet-stream)")
@@ -49,7 +49,7 @@ class _Extraction:
         if original.media:
             return Conversion((MediaPart(original.media),))
         try:
-            Limit.DEPTH.check(depth)
+            ExtractionCap.DEPTH.check(depth)
             return self._of_refused(original, depth)
         except TooLargeError as error:
             raise MediaLimitError(f"{original.label} {error}; send only the part that matters") from None
@@ -72,18 +72,18 @@ class _Extraction:
         if original.is_image:
             conversion = images.extracted(original, self._cancelled)
         elif head and not NO_RECORDING.match(original.mime_type):
-            self._quota.spend(Limit.WORKERS, 1)
+            self._quota.spend(ExtractionCap.WORKERS, 1)
             conversion = recordings.extracted(original, self._cancelled)
         if not conversion:
             raise _refusal(original)
         if depth:
             self._quota.spend(
-                Limit.PIXELS, sum((each.width or 0) * (each.height or 0) for each in conversion.media)
+                ExtractionCap.PIXELS, sum((each.width or 0) * (each.height or 0) for each in conversion.media)
             )
         return conversion
 
     def _of_text(self, original: Original) -> Conversion:
-        self._quota.spend(Limit.TEXT_BYTES, original.size)
+        self._quota.spend(ExtractionCap.TEXT_BYTES, original.size)
         with original.open() as file:
             data = file.read()
         try:
@@ -94,7 +94,7 @@ class _Extraction:
     def _assembled(self, original: Original, contents: list[Content], depth: int) -> Conversion:
         # Each of these takes a process, so too many are refused before the first is read.
         heads = (each.data[:HEAD_SIZE] for each in contents if isinstance(each, InnerFile))
-        Limit.WORKERS.check(sum(may_be_office(head) or is_mail(head) for head in heads))
+        ExtractionCap.WORKERS.check(sum(may_be_office(head) or is_mail(head) for head in heads))
         label = original.label
         found: list[Text | ConvertedPart] = []
         losses: list[str] = []

@@ -43,7 +43,7 @@ class _State(NamedTuple):
 
 class Converter:
     def __init__(self, spec: Spec, plan: Plan[Any], may_omit: bool, store: _core.Store | None) -> None:
-        """`plan` has the attachments as they are."""
+        """Prepares to convert the attachments of a plan that has them all as they are."""
         self._spec, self._plan, self._may_omit, self._store = spec, plan, may_omit, store
         self._budget = Budget.for_attachments(spec.profile, may_upload=spec.limits.may_upload)
         self._max_images, self._max_bytes = MAX_IMAGES, math.inf
@@ -57,7 +57,7 @@ class Converter:
         self._image_bytes = self._image_bytes_before_omitting()
 
     def placements(self) -> list[Placement]:
-        """Returns the history's attachments. Their conversions are outlines, until `completed`."""
+        """Returns the history's attachments. Their conversions are sketches, until `completed`."""
         placements = self._converted()
         if not self._is_among_many and self._has_many_images(placements):
             self._is_among_many = True
@@ -190,7 +190,7 @@ class Converter:
         return not self._budget.lacking(self._cost(placement)) and is_taken(placement.media, spec)
 
     def _convert(self, placement: Placement, sharers: int) -> Placement:
-        """`sharers` counts this attachment and those of its message that are still to be converted."""
+        """Converts an attachment within its share. `sharers` counts it and the rest that its message has to convert."""
         images = max(min(self._budget.left("images"), MAX_IMAGES * sharers), 0)
         if self._is_flexible(placement):
             images = min(max(images // sharers, min(images, 1)), self._max_images)
@@ -236,11 +236,11 @@ class Converter:
         is_flexible = self._is_flexible(placement)
         if not (media.kind == "image" and is_taken(media, spec)):
             is_needed = placement in self._needed
-            outline = CACHE.outline(media, spec, self._store, retry=is_needed)
+            sketch = CACHE.sketch(media, spec, self._store, retry=is_needed)
             # What is sure to be sent is held at once, before the cache can drop it.
             if is_needed or not self._may_omit:
                 self._held.append(CACHE.conversion(media, spec, self._store))
-            placement = replace(placement, conversion=outline, limits=spec.limits)
+            placement = replace(placement, conversion=sketch, limits=spec.limits)
         self._most_bytes = max(self._most_bytes, placement.size)
         if is_flexible:
             self._most_images = max(self._most_images, len(placement.files))

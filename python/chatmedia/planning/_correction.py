@@ -46,7 +46,7 @@ def corrected(placement: Placement, spec: Spec, allowance: Allowance, store: _co
     size = max(allowance.growth * base64_size(media), allowance.least_bytes * frames)
     spec = replace(spec, limits=Limits(frames, size))
     try:
-        CACHE.outline(media, spec, store, retry=False)
+        CACHE.sketch(media, spec, store, retry=False)
     except OverBudgetError:
         return replace(placement, conversion=_uncorrected(media, spec, "the request has no room for that"))
     except MediaRejectedError:

@@ -111,7 +111,7 @@ class _Window:
         max_sent: int | None,
         choices: list[_Choice],
     ) -> None:
-        """`choices` has one for each attachment so far. The window changes and extends that list."""
+        """Goes on from `choices`, which has one for each attachment so far. It changes and extends that list."""
         self._profile, self._overflow, self._max_sent, self._choices = profile, overflow, max_sent, choices
         self._budget = Budget(profile, max_inline)
         self._costs: dict[int, Cost] = {}

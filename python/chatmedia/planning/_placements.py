@@ -29,7 +29,7 @@ class Placement:
     delivery: Literal["inline", "upload", "omit"] = "inline"
     conversion: Conversion | None = None
     limits: Limits | None = None
-    """If the conversion is only an outline, these are the limits within which it is to be made."""
+    """If the conversion is only a sketch, these are the limits within which it is to be made."""
     file_ids: tuple[FileId | None, ...] = ()
     """If any of its files goes by an id, this has an item for each of them."""
     _omitted: "Placement | None" = None
@@ -41,7 +41,7 @@ class Placement:
 
     def is_like(self, other: "Placement") -> bool:
         """Whether another placement for the same place in the same message is sent in the same way."""
-        # An outline is equal to its conversion, so only the same object will do.
+        # A sketch is equal to its conversion, so only the same object will do.
         return (
             self.conversion is other.conversion
             and self.delivery == other.delivery

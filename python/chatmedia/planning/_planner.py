@@ -44,7 +44,7 @@ TEXT_BLOCKS = 16
 SHARE_AFTER_REFUSAL = 2 / 3
 # A shorter history is quick to plan anew, and a batch's planner must not hold on to its latest file.
 LEAST_CACHED_MESSAGES = 8
-# These are summed beside the nouns of a budget.
+# A plan's total cost has these keys too, although no budget caps them.
 REFUSED = "files that cannot go inline"
 INLINE = "files that go inline"
 NOTES = "bytes of the notes that could replace them"

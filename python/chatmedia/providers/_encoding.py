@@ -36,7 +36,7 @@ class EncodedHistory:
     rounds: list[Round]
     """The first has no messages. It holds the entries that come before them, and the first state."""
     entries: list[Json]
-    """Those of all the rounds."""
+    """The entries of all the rounds, in order."""
     call_ids: set[str]
 
     @property

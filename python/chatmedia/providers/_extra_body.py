@@ -7,7 +7,10 @@ from ._wire import Json
 
 
 def with_extra_body(body: Json, extra: Mapping[str, Any], function_names: Collection[str]) -> Json:
-    """Objects merge, None removes a key, and any other value replaces the adapter's, except in two lists."""
+    """Returns the body with `extra` merged into it.
+
+    Objects merge, None removes a key, and any other value replaces the adapter's. "tools" and "include" are joined.
+    """
     merged = _merged(body, extra)
     # A server's own tools join the client's functions. A list that declares one of those itself replaces them.
     if _are_lists(body, extra, "tools") and set(_names(extra["tools"])).isdisjoint(function_names):

@@ -69,7 +69,7 @@ def is_label_of(label: str, media: Media) -> bool:
 
 
 def label_for(media: Media, *, is_short: bool) -> str:
-    """A short label is the `format` of a sound, such as "mp3"."""
+    """Returns the label for an attachment's type. A short label is the `format` of a sound, such as "mp3"."""
     return _short_label(media) if is_short else media.mime_type
 
 

@@ -50,7 +50,7 @@ def training_example(system: str | None, messages: list[Any], format: str) -> di
 
 
 def message_list(messages: Sequence[Message], format: str) -> list[Any]:
-    """The media in the result is still `InlineMedia`."""
+    """Returns the messages in a wire format. The media in the result is still `InlineMedia`."""
     check_format(format)
     profile, member = _FORMS[format]
     for media in (media for message in messages for media in message.media):

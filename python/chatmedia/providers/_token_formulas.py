@@ -98,7 +98,10 @@ def _page(model: str) -> TokenEstimate:
 
 
 def _second(model: str, *, is_video: bool) -> TokenEstimate:
-    """A video has one frame each second, and is counted as if it had sound."""
+    """Returns the tokens of one second of a recording.
+
+    A video has one frame each second, and is counted as if it had sound.
+    """
     if _is_older_gemini(model):
         return _guess(258 + 32 if is_video else 32)
     if "gemini" in model:

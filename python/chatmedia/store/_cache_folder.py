@@ -18,7 +18,10 @@ def catalogs_folder(location: str | None) -> Path:
 
 
 def remove_catalogs(location: str) -> None:
-    """One that cannot be removed now goes when it is next used, since an erasure changes a catalog's name."""
+    """Removes a store's catalogs.
+
+    One that cannot be removed now goes when it is next used, since an erasure changes a catalog's name.
+    """
     with suppress(OSError):
         for file in catalogs_folder(location).glob("*.db*"):
             file.unlink()

@@ -143,7 +143,10 @@ def is_link(path: Path) -> bool:
 
 
 def _is_junction(folder: Path) -> bool:
-    """A junction is Windows's other kind of link to a folder. `os.walk` would follow it."""
+    """Whether the folder is a junction.
+
+    A junction is Windows's other kind of link to a folder. `os.walk` would follow it.
+    """
     if sys.platform != "win32":
         return False
     try:

@@ -105,7 +105,7 @@ def disk_usage(store: _core.Store, ref: str | None, progress: ProgressFunction |
 def erase(
     store: _core.Store, unwanted: str | bytes | list[bytes], dry_run: bool, progress: ProgressFunction | None
 ) -> EraseReport:
-    """`unwanted` is a reference, a file's content, or a list of secrets."""
+    """Erases a file, given by its reference or its content, or a list of secrets."""
     try:
         if isinstance(unwanted, list):
             report = _fields(store.maintenance.erase_secrets(unwanted, dry_run, _stages(progress)))

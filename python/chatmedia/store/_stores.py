@@ -245,13 +245,13 @@ class _Store:
         return save(self._core, snapshot, new_revision(), None if overwrite else [snapshot.revision])
 
     def load(self, id: str) -> Snapshot:
-        """The snapshot as it was saved. Attachments in its `media` are read only when they are needed."""
+        """Returns the snapshot as it was saved. Attachments in its `media` are read only when they are needed."""
         from ._snapshot_io import load
 
         return load(self._core, id)
 
     def list(self) -> builtins.list[SnapshotInfo]:
-        """The headers, the last saved first. One that cannot be read is left out, with a warning."""
+        """Returns the headers, the last saved first. One that cannot be read is left out, with a warning."""
         from ..reports import _infos
 
         headers, unreadable = self._core.list()
@@ -266,7 +266,7 @@ class _Store:
         self._core.delete(checked_id(id))
 
     def pins(self) -> builtins.list[str]:
-        """The names of the pins. One that cannot be read is left out, with a warning."""
+        """Returns the names of the pins. One that cannot be read is left out, with a warning."""
         names, unreadable = self._core.pins()
         _warn_of([cause for _, cause in unreadable])
         return names
@@ -362,7 +362,7 @@ class _Store:
     def disk_usage(
         self, ref: str | bytes | None = None, *, progress: ProgressFunction | None = None
     ) -> DiskUsage:
-        """What takes the space. With a media file's ref or bytes, the entries are only those that need it."""
+        """Says what takes the space. With a media file's ref or bytes, the entries are only those that need it."""
         from ._maintenance import disk_usage
 
         if isinstance(ref, bytes):

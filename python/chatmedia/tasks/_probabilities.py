@@ -32,7 +32,10 @@ def _label(number: int) -> str:
 
 
 def measure(tokens: Sequence[Token], task: str, options: Mapping[str, str]) -> dict[str, float] | None:
-    """`tokens` spell a valid answer, or else the result is None. `options` is what `labelled` returned."""
+    """Returns the probability of each option.
+
+    `tokens` spell a valid answer, or else the result is None. `options` is what `labelled` returned.
+    """
     answer = b"".join(token.text for token in tokens).decode(errors="surrogateescape")
     try:
         # The answer may stand in a Markdown fence.

@@ -91,7 +91,10 @@ class Input(Fields):
     @model_validator(mode="wrap")
     @classmethod
     def _may_be_local(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        """No JSON parses to these types, so a request from outside can never name a file."""
+        """Lets a caller in Python give local media.
+
+        No JSON parses to these types, so a request from outside can never name a file.
+        """
         if isinstance(given, str):
             raise invalid(
                 "invalid_value", "it must be an object with a url or data, or from Python a Path or Media"

@@ -50,7 +50,10 @@ def standard_output() -> BinaryIO:
 
 
 def widen_output_pipe() -> None:
-    """Through a pipe of the usual 64 KiB, waking the reader takes longer than making the text."""
+    """Enlarges the pipe of standard output.
+
+    Through a pipe of the usual 64 KiB, waking the reader takes longer than making the text.
+    """
     if sys.platform == "linux":
         import fcntl
 
@@ -60,7 +63,10 @@ def widen_output_pipe() -> None:
 
 
 def drop_unwritable_output() -> None:
-    """Python would try to write it again at exit, and then print a traceback."""
+    """Discards output that cannot be written.
+
+    Python would try to write it again at exit, and then print a traceback.
+    """
     try:
         if sys.stdout is not None:
             sys.stdout.flush()
@@ -70,7 +76,10 @@ def drop_unwritable_output() -> None:
 
 
 def _as_blocking(stream: io.TextIOWrapper, *, is_input: bool) -> io.TextIOWrapper:
-    """On a non-blocking stream, Python mistakes a pause for the end, and drops output that does not fit."""
+    """Makes a stream wait for its reads and writes.
+
+    On a non-blocking stream, Python mistakes a pause for the end, and drops output that does not fit.
+    """
     raw = BlockingFile(stream.fileno(), "r" if is_input else "w")
     buffer = io.BufferedReader(raw) if is_input else io.BufferedWriter(raw)
     return io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)

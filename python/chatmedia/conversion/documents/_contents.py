@@ -7,7 +7,7 @@ from ...errors import MediaRejectedError
 from .._original import Original
 from .._process import Worker, require
 from ..worker._contents import Content, Refusal
-from ..worker._quota import Limit, Quota
+from ..worker._quota import ExtractionCap, Quota
 
 OFFICE_TYPES = re.compile(
     r"officedocument|opendocument\.(text|spreadsheet|presentation)|epub|msword|ms-(excel|power)"
@@ -34,8 +34,8 @@ def mail_contents(original: Original, quota: Quota, depth: int, cancelled: threa
 def _contents(
     worker: Worker, original: Original, quota: Quota, module: str, depth: int
 ) -> list[Content] | None:
-    Limit.FILE_BYTES.check(original.size)
-    quota.spend(Limit.WORKERS, 1)
+    ExtractionCap.FILE_BYTES.check(original.size)
+    quota.spend(ExtractionCap.WORKERS, 1)
     contents: list[Content] = []
     with worker:
         for result in worker.run(module, "contents", quota, depth):

@@ -15,10 +15,10 @@ from .._process import Worker
 from .._result import Conversion
 from ..worker._protocol import (
     Damage,
+    OutputSpec,
     SoundEncoding,
     SoundTrack,
     Survey,
-    Target,
     TimeRange,
     TooLargeError,
     Tracks,
@@ -80,7 +80,13 @@ def _written(worker: Worker, original: Original, survey: Survey) -> tuple[Media,
     """Follows the first method that works, and also says whether it met damage."""
     whole, failure = TimeRange(survey.tracks.origin, math.inf), None
     for method in _methods(survey):
-        arguments = (survey.source, Target(method.format.muxer, MAX_SIZE), whole, method.sound, method.video)
+        arguments = (
+            survey.source,
+            OutputSpec(method.format.muxer, MAX_SIZE),
+            whole,
+            method.sound,
+            method.video,
+        )
         name = original.name and f"{PurePath(original.name).stem}.{method.format.extension}"
         try:
             data, *reports = worker.run("ffmpeg._muxing", "written", *arguments)

@@ -23,8 +23,8 @@ from ..images._pipeline import LEAST_SIDE, encoded_within
 from ..images._tiles import TILE_SIDE
 from ..worker._protocol import (
     Damage,
+    OutputSpec,
     Source,
-    Target,
     TimeRange,
     TooLargeError,
     Tracks,
@@ -167,7 +167,7 @@ class _Converter:
         count = max(math.ceil((end - start) / HELPER_PART_SECONDS - 0.2), 1)
         cuts = [start + (end - start) * index / count for index in range(count)]
         ranges = [TimeRange(*each) for each in pairwise([*cuts, end])]
-        target = Target(format.muxer, MAX_BASE64_BYTES, self._spec.keep_metadata)
+        target = OutputSpec(format.muxer, MAX_BASE64_BYTES, self._spec.keep_metadata)
         encoding = _codecs.lossy(format.sound_encoder, track, *HELPER_RATES)
         files = self._results(
             "ffmpeg._muxing", "sound_parts", self._source, target, list(map(self._in_file, ranges)), encoding
@@ -293,7 +293,7 @@ class _Converter:
             return None
 
     def _written(self, format: Format, max_size: int, sound: object, video: object) -> Media:
-        target = Target(format.muxer, max_size, self._spec.keep_metadata)
+        target = OutputSpec(format.muxer, max_size, self._spec.keep_metadata)
         arguments = (self._source, target, self._in_file(self._range), sound, video)
         (data,) = self._results("ffmpeg._muxing", "written", *arguments)
         return Media(data, name=f"{self._stem}.{format.extension}")

@@ -64,7 +64,7 @@ class Source(NamedTuple):
     has_video: bool
 
 
-class Target(NamedTuple):
+class OutputSpec(NamedTuple):
     """The file that is written."""
 
     muxer: str

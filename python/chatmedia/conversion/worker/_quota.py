@@ -6,7 +6,7 @@ from enum import Enum
 from ._protocol import TooLargeError
 
 
-class Limit(Enum):
+class ExtractionCap(Enum):
     FILE_BYTES = 250_000_000, "is larger than 250 MB"
     UNPACKED_BYTES = 500_000_000, "unpacks to more than 500 MB"
     TEXT_BYTES = 20_000_000, "has more than 20 MB of text, which no model takes"
@@ -32,8 +32,8 @@ class Quota:
     """Adds up what a file has used of the limits. It travels to the worker and back."""
 
     def __init__(self) -> None:
-        self.spent: Counter[Limit] = Counter()
+        self.spent: Counter[ExtractionCap] = Counter()
 
-    def spend(self, limit: Limit, amount: int) -> None:
+    def spend(self, limit: ExtractionCap, amount: int) -> None:
         self.spent[limit] += amount
         limit.check(self.spent[limit])

@@ -47,7 +47,7 @@ def build_request(prompt: Prompt) -> WireRequest:
     tools = [
         {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools
     ]
-    start = _outline([prompt.model, prompt.system, tools])
+    start = _digest_input([prompt.model, prompt.system, tools])
     history = encode_history(prompt, partial(_encode, prompt), _Prefix(hashlib.sha256(start)), settings=start)
     body = without_none(
         model=prompt.model,
@@ -87,13 +87,13 @@ def _encode(prompt: Prompt, messages: list[Message], before: _Prefix) -> tuple[l
             prefix = _fingerprint(digest)
             is_stale |= any(prompt.native(part).get("prefix", prefix) != prefix for part in message.parts)
             entry = {"role": "assistant" if message.role == "assistant" else "user", "content": content}
-            digest.update(_outline(entry))
+            digest.update(_digest_input(entry))
             entries.append(entry)
     return entries, _Prefix(digest, is_stale)
 
 
-def _outline(item: object) -> bytes:
-    """Returns what a fingerprint takes in of a part of a request. Snapshots store fingerprints, so it cannot change."""
+def _digest_input(item: object) -> bytes:
+    """Returns the bytes that are hashed for a piece of a request. They must not change: snapshots store the hash."""
 
     def described(inline: InlineMedia) -> object:
         return inline.media.size, inline.media.width, inline.media.height

@@ -258,7 +258,10 @@ class CompletionsParser(ReplyParser):
         )
 
     def _end_without_reason(self) -> None:
-        """A reply without a finish reason ended naturally, unless it used every token that was allowed."""
+        """Infers a missing finish reason.
+
+        A reply without a finish reason ended naturally, unless it used every token that was allowed.
+        """
         is_at_cap = self.prompt.max_tokens and self.usage.output_tokens >= self.prompt.max_tokens
         self._finish, self.complete = self._finish or ("length" if is_at_cap else "stop"), True
 

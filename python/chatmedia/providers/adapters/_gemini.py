@@ -154,7 +154,10 @@ def decode_parts(content: Json, provenance: Provenance) -> list[Part]:
 
 
 def _joinable_kind(part: Json) -> str | None:
-    """A stream splits text and speech into many parts. A part with a signature must stay as it is."""
+    """Returns the kind by which a part joins its neighbours, if it may.
+
+    A stream splits text and speech into many parts. A part with a signature must stay as it is.
+    """
     if part.keys() == {"inlineData"} and is_pcm(mime_type := part["inlineData"].get("mimeType")):
         return str(mime_type)
     return "text" if part.keys() == {"text"} else None

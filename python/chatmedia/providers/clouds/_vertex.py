@@ -65,7 +65,7 @@ class Vertex(Cloud):
         return self._place(project, location)
 
     def _has_api_key(self) -> bool:
-        """An API key belongs to a project, so its requests need not name one."""
+        """Whether an API key signs in. An API key belongs to a project, so its requests need not name one."""
         key = self._api_key
         return isinstance(key, str) and bool(key.strip()) and not is_token(key.strip(), from_function=False)
 

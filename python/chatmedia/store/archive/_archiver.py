@@ -86,7 +86,10 @@ class Archiver:
         self._commit()
 
     def _may_be_taken_by_pending(self, name: str) -> bool:
-        """A file may be called `log.~1~`, which is also where a rewritten `log` puts its earlier content."""
+        """Whether a file that is not yet committed may take this name.
+
+        A file may be called `log.~1~`, which is also where a rewritten `log` puts its earlier content.
+        """
         original = name.rpartition(".~")[0]
         return bool(original) and any(file.source.name == original for file, _ in self._pending)
 

@@ -46,7 +46,10 @@ def delete_all(
 
 
 def _matching(pattern: str, names: Iterable[str], *, as_start: bool) -> list[str]:
-    """A name that has gone must not take those that only begin like it, so a bare start counts only if asked for."""
+    """Returns the transcripts that a name stands for.
+
+    A name that has gone must not take those that only begin like it, so a bare start counts only if asked for.
+    """
     if not pattern:
         raise ValueError("a name is empty; write * for all transcripts")
     starting = [name for name in names if name.startswith(pattern.removesuffix("*"))]

@@ -178,7 +178,10 @@ class _Writer(io.BufferedIOBase):
             self._discard()
 
     def __del__(self) -> None:
-        """The inherited method would close the file, and so publish what may be half of it."""
+        """Leaves the file unpublished.
+
+        The inherited method would close the file, and so publish what may be half of it.
+        """
 
     def _is_ours(self) -> bool:
         """A forked child leaves the transcript to its parent."""
@@ -239,4 +242,7 @@ class _TextWriter(io.TextIOWrapper):
         cast(_Writer, self.buffer).__exit__(kind, error, traceback)
 
     def __del__(self) -> None:
-        """The inherited method would close the file, and so publish what may be half of it."""
+        """Leaves the file unpublished.
+
+        The inherited method would close the file, and so publish what may be half of it.
+        """

@@ -43,7 +43,10 @@ if sys.platform == "linux":
     import fcntl
 
     def _read_lease_is_refused(path: Path) -> bool:
-        """Linux grants a read lease only on a file that has no writer. Closing the file ends the lease."""
+        """Asks for a read lease, to learn whether the file has a writer.
+
+        Linux grants a read lease only on a file that has no writer. Closing the file ends the lease.
+        """
         with path.open("rb") as file:
             try:
                 # A writer that arrives breaks the lease with a signal. The default, SIGIO, would kill us.

@@ -124,7 +124,10 @@ def _copy_lines(
 
 
 def _read_in_background(source: _Input) -> "queue.Queue[bytes | Exception]":
-    """The last item is empty or an error. It takes a thread, since Windows cannot wait for a pipe with a timeout."""
+    """Reads the pipe into a queue.
+
+    The last item is empty or an error. It takes a thread, since Windows cannot wait for a pipe with a timeout.
+    """
     reads: queue.Queue[bytes | Exception] = queue.Queue(_MAX_WAITING_READS)
 
     def read_all() -> None:

@@ -57,6 +57,7 @@ class Turnstile:
     @asynccontextmanager
     async def passing(self) -> AsyncIterator[None]:
         await self._permits.acquire()
+        # The timer and the end of the block both call this, and `cache` lets only the first call through.
         release = cache(self._permits.release)
         timer = asyncio.get_running_loop().call_later(LONGEST_HOLD, release)
         try:

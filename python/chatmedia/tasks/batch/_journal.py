@@ -8,11 +8,10 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ._reports import BatchRow
-from ._runner import content_hash
 
 VERSION = 1
 _TABLES = f"""
@@ -34,18 +33,18 @@ def belongs_to_a_batch(file: Path) -> bool:
 
 
 class Journal:
-    """`job` is a hash of the request, the model and the options that change an answer."""
+    """The answers and table lines of one job, which is a hash of the request, the model and their options."""
 
     def __init__(self, database: sqlite3.Connection, job: str) -> None:
         self._database, self._job = database, job
 
     def answer(self, file: Path) -> BatchRow | None:
-        """A file is known by its name and content, so its folder may move."""
+        """Returns the file's earlier answer. It is found by name and content, so the folder may move."""
         query = "SELECT sha256, row FROM answers WHERE job = ? AND name = ?"
         key = (self._job, os.fsencode(file.name))
         if not self._database.execute(query, key).fetchone():
             return None
-        found = self._database.execute(f"{query} AND sha256 = ?", (*key, content_hash(file))).fetchone()
+        found = self._database.execute(f"{query} AND sha256 = ?", (*key, _file_hash(file))).fetchone()
         return json.loads(found[1]) if found else None
 
     def add_answer(self, file: Path, sha256: str, row: BatchRow) -> None:
@@ -54,7 +53,7 @@ class Journal:
 
     def add_lines(self, texts: Iterable[str]) -> None:
         """Notes text that is about to be written to the table, and commits."""
-        values = ((self._job, _hash_of(line)) for text in texts for line in text.encode().splitlines())
+        values = ((self._job, _line_hash(line)) for text in texts for line in text.encode().splitlines())
         self._database.executemany("INSERT OR IGNORE INTO lines VALUES (?, ?)", values)
         self._database.commit()
 
@@ -62,7 +61,7 @@ class Journal:
         """Returns why the table that exists is not this job's to replace, if it is not."""
         with table.open("rb") as file:
             for number, line in enumerate(file):
-                found = self._database.execute("SELECT job FROM lines WHERE sha256 = ?", (_hash_of(line),))
+                found = self._database.execute("SELECT job FROM lines WHERE sha256 = ?", (_line_hash(line),))
                 jobs = [job for (job,) in found]
                 # A kill may have cut the last line short.
                 if self._job not in jobs and (line.endswith(b"\n") or number == 0):
@@ -70,7 +69,16 @@ class Journal:
         return None
 
 
-def _hash_of(line: bytes) -> bytes:
+def _file_hash(path: Path) -> str | None:
+    """Returns the file's SHA-256, or None if it is unreadable or not a regular file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _line_hash(line: bytes) -> bytes:
     return hashlib.sha256(line.rstrip(b"\r\n")).digest()
 
 

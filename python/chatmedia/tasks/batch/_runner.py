@@ -1,10 +1,9 @@
 """Puts one request to each of many files, at the provider's pace."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -164,15 +163,6 @@ class Runner:
         return will_fail_any_request(error) or self._unanswered >= MAX_UNANSWERED
 
 
-def content_hash(path: Path) -> str | None:
-    """Returns None for what cannot be read, or cannot be read twice."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
-
-
 def _text_of(original: Original) -> TextPart:
     try:
         with original.open() as file:
@@ -182,6 +172,6 @@ def _text_of(original: Original) -> TextPart:
 
 
 def _without_frames(error: ChatMediaError | OSError) -> ChatMediaError | OSError:
-    """A caller who keeps the errors must not keep their files' bytes too."""
+    """Drops the error's traceback, so that a caller who keeps it does not keep the file's bytes too."""
     error.__context__ = error.__cause__ = None
     return error.with_traceback(None)

@@ -26,7 +26,7 @@ _NOTICES = (
 _CONTEXT_TAGS = re.compile(r"ide_\w+|system-reminder|[\w-]+-hook")
 _OTHER_ORIGINS = ("task-notification", "coordinator", "peer")
 _CLEAR = "<command-name>/clear<"
-_OUTLINE = 40
+_EXCERPT_LENGTH = 40
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -72,7 +72,7 @@ class Session:
             self._add_queue_operation(record, line)
         elif "uuid" in record or record["type"] in ("user", "assistant"):
             uuid = text_in(record, "uuid")
-            identity = (uuid or "", _outline(record))
+            identity = (uuid or "", _identity(record))
             # A resumed session may write its earlier records again.
             if not uuid or identity not in self._seen:
                 self._seen.add(identity)
@@ -237,13 +237,14 @@ class Session:
         return entries
 
 
-def _outline(record: dict[str, Any]) -> str:
+def _identity(record: dict[str, Any]) -> str:
     """Tells a record from another with the same id. It leaves out media, whose marks differ between copies."""
     message = record.get("message")
     content = message.get("content") if isinstance(message, dict) else None
     blocks = content if isinstance(content, list) else [content]
     starts = [
-        (text_in(each) or text_in(each, "text") or text_in(each, "type") or "")[:_OUTLINE] for each in blocks
+        (text_in(each) or text_in(each, "text") or text_in(each, "type") or "")[:_EXCERPT_LENGTH]
+        for each in blocks
     ]
     return ascii([record["type"], record.get("subtype"), record.get("timestamp"), starts])
 

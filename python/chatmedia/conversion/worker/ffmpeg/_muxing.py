@@ -11,9 +11,9 @@ import av
 
 from .._protocol import (
     Damage,
+    OutputSpec,
     SoundEncoding,
     Source,
-    Target,
     TimeRange,
     TooLargeError,
     UnreadableError,
@@ -41,7 +41,7 @@ FORMAT_TAGS = ("major_brand", "minor_version", "compatible_brands", "encoder", "
 
 
 class _Output:
-    def __init__(self, recording: Recording, target: Target) -> None:
+    def __init__(self, recording: Recording, target: OutputSpec) -> None:
         self.file, self._max_size = io.BytesIO(), target.max_size
         self.keeps_metadata = target.keep_metadata
         tags = recording.container.metadata if target.keep_metadata else {}
@@ -64,7 +64,7 @@ class _Output:
 
 
 @contextmanager
-def _writing(recording: Recording, target: Target) -> Iterator[_Output]:
+def _writing(recording: Recording, target: OutputSpec) -> Iterator[_Output]:
     output = _Output(recording, target)
     with output.container:
         yield output
@@ -77,7 +77,7 @@ def _writing(recording: Recording, target: Target) -> Iterator[_Output]:
 def written(
     file: IO[bytes],
     source: Source,
-    target: Target,
+    target: OutputSpec,
     time_range: TimeRange,
     sound: SoundEncoding | Literal["copy"] | None,
     video: VideoEncoding | Literal["copy"] | None,
@@ -109,7 +109,7 @@ def written(
 
 
 def sound_parts(
-    file: IO[bytes], source: Source, target: Target, ranges: Sequence[TimeRange], encoding: SoundEncoding
+    file: IO[bytes], source: Source, target: OutputSpec, ranges: Sequence[TimeRange], encoding: SoundEncoding
 ) -> Iterator[bytes | Damage | None]:
     """Gives a file for each of these consecutive ranges, in one pass, or None for a range that has no sound."""
     recording = Recording(file, source)

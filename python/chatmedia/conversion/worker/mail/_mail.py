@@ -13,7 +13,7 @@ from typing import IO, Any
 from ...._common.text import one_line
 from ...._common.units import counted
 from .._contents import Content, InnerFile, Text, Unread, joined, whole
-from .._quota import Limit, Quota
+from .._quota import ExtractionCap, Quota
 from ._html import HtmlText
 
 MAX_NAME = 200
@@ -41,7 +41,7 @@ class RawHeaders(policy.Compat32):
     """Leaves headers unparsed. The default policy is slow, and fails on some malformed addresses."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        Limit.HEADER_BYTES.check(len(value))
+        ExtractionCap.HEADER_BYTES.check(len(value))
         return value
 
 
@@ -49,8 +49,8 @@ def contents(file: IO[bytes], quota: Quota, depth: int) -> Iterator[Content | Qu
     """Gives the contents and then the quota. `depth` counts the files that the mail is inside."""
     data = whole(file).removeprefix(codecs.BOM_UTF8)
     sources = [each for each in NEXT_MESSAGE.split(data) if each] if data.startswith(b"From ") else [data]
-    Limit.PARTS.check(len(sources))
-    quota.spend(Limit.UNPACKED_BYTES, len(data))
+    ExtractionCap.PARTS.check(len(sources))
+    quota.spend(ExtractionCap.UNPACKED_BYTES, len(data))
     for number, source in enumerate(sources, 1):
         heading = f"[Message {number} of {len(sources)}]" if len(sources) > 1 else None
         yield from message_contents(parser(quota, depth).parsebytes(source), quota, heading)
@@ -64,12 +64,12 @@ def parser(quota: Quota, depth: int) -> BytesParser:
         level = depth
 
         def __init__(self, **options: Any) -> None:
-            quota.spend(Limit.PARTS, 1)
+            quota.spend(ExtractionCap.PARTS, 1)
             super().__init__(**options)
 
         def attach(self, part: Any) -> None:
             part.level = self.level + 1
-            Limit.DEPTH.check(part.level)
+            ExtractionCap.DEPTH.check(part.level)
             super().attach(part)
 
     return BytesParser(CountedPart, policy=RawHeaders())
@@ -78,7 +78,7 @@ def parser(quota: Quota, depth: int) -> BytesParser:
 def message_contents(message: Message, quota: Quota, heading: str | None = None) -> Iterator[Content]:
     for content in joined([*([Text(heading)] if heading else []), *_message(message, None)]):
         if isinstance(content, Text):
-            quota.spend(Limit.TEXT_BYTES, len(content.text.encode(errors="replace")))
+            quota.spend(ExtractionCap.TEXT_BYTES, len(content.text.encode(errors="replace")))
         yield content
 
 

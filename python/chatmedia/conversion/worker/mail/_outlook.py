@@ -10,7 +10,7 @@ from email.utils import format_datetime
 from typing import Any
 
 from .._contents import Content, Unread
-from .._quota import Limit, Quota
+from .._quota import ExtractionCap, Quota
 from ._mail import RawHeaders, message_contents, parser
 
 # These are ids of properties in [MS-OXPROPS].
@@ -87,7 +87,7 @@ class _Builder:
         self.losses: list[str] = []
 
     def message(self, source: _Storage, depth: int) -> Message:
-        Limit.DEPTH.check(depth)
+        ExtractionCap.DEPTH.check(depth)
         message = self._part("multipart/mixed")
         for name, value in _headers(source):
             if value:
@@ -137,11 +137,11 @@ class _Builder:
         return part
 
     def _part(self, content_type: str, data: bytes | None = None) -> Message:
-        self._quota.spend(Limit.PARTS, 1)
+        self._quota.spend(ExtractionCap.PARTS, 1)
         part = Message(RawHeaders())
         part["Content-Type"] = content_type
         if data is not None:
-            self._quota.spend(Limit.UNPACKED_BYTES, len(data))
+            self._quota.spend(ExtractionCap.UNPACKED_BYTES, len(data))
             part["Content-Transfer-Encoding"] = "base64"
             part.set_payload(base64.b64encode(data).decode())
         return part

@@ -8,7 +8,7 @@ from itertools import count, groupby
 
 from anydoc import Block, Document, Inline, List, Table
 
-from .._quota import Limit, Quota
+from .._quota import ExtractionCap, Quota
 from ._package import Sheet
 from ._xlsx import CORNER, column_name
 
@@ -67,7 +67,7 @@ class Writer:
 
     def _cells(self, table: Table) -> list[list[str]]:
         grid = table.grid
-        self._quota.spend(Limit.CELLS, len(grid) * max(map(len, grid), default=0))
+        self._quota.spend(ExtractionCap.CELLS, len(grid) * max(map(len, grid), default=0))
         rows = []
         for number, slots in enumerate(grid):
             row = []

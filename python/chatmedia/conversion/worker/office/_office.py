@@ -12,7 +12,7 @@ import olefile  # type: ignore[import-untyped, unused-ignore]
 from ...._common.units import counted
 from .._contents import Content, InnerFile, Picture, Refusal, Text, Unread, joined, whole
 from .._protocol import TooLargeError, UnreadableError
-from .._quota import Limit, Quota
+from .._quota import ExtractionCap, Quota
 from ..mail import _outlook
 from . import _docx, _opendocument, _pptx, _rtf, _xlsx
 from ._markdown import Writer
@@ -30,12 +30,12 @@ BINARY_GAPS = {
     "and formulas without a saved result read as empty",
 }
 LIBRARY_LIMITS = {
-    "max_entry_bytes": Limit.XML_BYTES,
-    "max_total_bytes": Limit.UNPACKED_BYTES,
-    "max_xml_nodes": Limit.XML_NODES,
-    "max_grid_slots": Limit.CELLS,
-    "max_expansion": Limit.CELLS,
-    "max_expansion_text_bytes": Limit.TEXT_BYTES,
+    "max_entry_bytes": ExtractionCap.XML_BYTES,
+    "max_total_bytes": ExtractionCap.UNPACKED_BYTES,
+    "max_xml_nodes": ExtractionCap.XML_NODES,
+    "max_grid_slots": ExtractionCap.CELLS,
+    "max_expansion": ExtractionCap.CELLS,
+    "max_expansion_text_bytes": ExtractionCap.TEXT_BYTES,
 }
 
 
@@ -92,7 +92,7 @@ class _Reader:
                 )
         if self._package:
             for part in findings.attachments:
-                self._quota.spend(Limit.PARTS, 1)
+                self._quota.spend(ExtractionCap.PARTS, 1)
                 yield InnerFile(posixpath.basename(part), self._package.read(part))
         yield from map(Unread, dict.fromkeys(findings.losses))
         if things := [counted(number, noun) for noun, number in sorted(findings.left_out.items()) if number]:
@@ -141,7 +141,7 @@ class _Reader:
     def _with_pictures(self, text: str) -> Iterator[Content]:
         """Gives a block of text, and then the pictures that it is the first to show."""
         if text:
-            self._quota.spend(Limit.TEXT_BYTES, len(text.encode()))
+            self._quota.spend(ExtractionCap.TEXT_BYTES, len(text.encode()))
             self._texts.append(text)
             yield Text(text)
         yield from self._waiting
@@ -179,7 +179,7 @@ class _Reader:
 
     def _number(self, picture: bytes) -> int:
         if picture not in self._numbers:
-            self._quota.spend(Limit.PARTS, 1)
+            self._quota.spend(ExtractionCap.PARTS, 1)
             self._numbers[picture] = len(self._numbers) + 1
             self._waiting.append(Picture(len(self._numbers), picture))
         return self._numbers[picture]

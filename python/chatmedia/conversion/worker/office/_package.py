@@ -17,7 +17,7 @@ from zipfile import ZipFile
 from lxml import etree  # type: ignore[import-untyped, unused-ignore]
 
 from .._protocol import TooLargeError, UnreadableError
-from .._quota import Limit, Quota
+from .._quota import ExtractionCap, Quota
 
 Element: TypeAlias = Any
 PAYLOADS = re.compile(r"(^|/)(media|embeddings|Pictures)/(?!.*\.(xml|rels)$)")
@@ -64,7 +64,7 @@ class Package:
     def __init__(self, data: bytes, quota: Quota) -> None:
         self._zip, self.quota = ZipFile(io.BytesIO(data)), quota
         # `zipfile` never unpacks more than the size that an entry declares.
-        quota.spend(Limit.UNPACKED_BYTES, sum(entry.file_size for entry in self._zip.infolist()))
+        quota.spend(ExtractionCap.UNPACKED_BYTES, sum(entry.file_size for entry in self._zip.infolist()))
         self.names = {entry.filename: entry.file_size for entry in self._zip.infolist()}
         self._by_lower_case = {name.lower(): name for name in self.names}
         self._edited: dict[str, bytes] = {}
@@ -76,11 +76,11 @@ class Package:
 
     def xml(self, part: str) -> Element:
         """Parses a part strictly. anydoc would skip a damaged one, or read half of it."""
-        Limit.XML_BYTES.check(self.names.get(part, 0))
+        ExtractionCap.XML_BYTES.check(self.names.get(part, 0))
         data = self.read(part)
         if b"<!ENTITY" in data:
             raise TooLargeError("declares XML entities, which can expand without bound and are not allowed")
-        Limit.XML_NODES.check(data.count(b"<") - data.count(b"</"))
+        ExtractionCap.XML_NODES.check(data.count(b"<") - data.count(b"</"))
         parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
         try:
             return etree.fromstring(data, parser)
@@ -129,7 +129,7 @@ class Package:
 
     def edited(self) -> bytes:
         """The package with its edits. Pictures are blanked, since anydoc only has to name them."""
-        Limit.UNPACKED_BYTES.check(sum(self.names.values()))
+        ExtractionCap.UNPACKED_BYTES.check(sum(self.names.values()))
         with ZipFile(file := io.BytesIO(), "w") as copy:
             for name in self.names:
                 if PAYLOADS.search(name):

@@ -6,7 +6,7 @@ from itertools import count
 from string import digits
 
 from .._protocol import UnreadableError
-from .._quota import Limit
+from .._quota import ExtractionCap
 from ._openxml import survey
 from ._package import Element, Findings, Package, Sheet, added, attribute, comment, text_of
 
@@ -41,10 +41,10 @@ def prepare(package: Package, main: str, findings: Findings) -> None:
         elif relation and relation.kind == "worksheet":
             root = package.xml(relation.part)
             # anydoc needs about 2 kB for each value, so they are counted before it starts.
-            package.quota.spend(Limit.VALUES, int(root.xpath("count(*/*/*[local-name() = 'c'][*])")))
+            package.quota.spend(ExtractionCap.VALUES, int(root.xpath("count(*/*/*[local-name() = 'c'][*])")))
             # One long string can stand in a million cells, and anydoc would copy it into each.
             text_size += _shared_text_size(root, sizes)
-            Limit.TEXT_BYTES.check(text_size)
+            ExtractionCap.TEXT_BYTES.check(text_size)
             sheet = Sheet(name, *_hidden_rows_and_columns(root, findings), [], [])
             _spell_out_formulas(root.find("{*}sheetData"), is_stale, findings)
             _mark_corner(root.find("{*}sheetData"), sheet)
