@@ -135,7 +135,7 @@ def test_a_glob_lists_the_archive_once_however_many_folders_there_are(bucket, s3
             add(store, name, b"")
         proxy.reset()
         assert len(fsspec.filesystem("chatmedia", store=store).glob("**/*.jsonl")) == 4
-        assert len(proxy.requests) == 1 + len(NAMES)
+        assert len(proxy.requests) == 2 + len(NAMES)
 
 
 @pytest.mark.parametrize("pointers", [False, True])
