@@ -22,6 +22,7 @@ SUBJECTS = {
     "requests": "A proxy's request log",
     "rotated": "That log, added file by file",
     "unique": "Logs with no repeats",
+    "forks": "Forks that repeat screenshots",
     "photos": "Photos",
     "agent-log": "An agent's screenshots",
     "thumbnails": "Thumbnails",
