@@ -252,12 +252,15 @@ def test_an_appender_stops_it_until_it_is_closed(store):
 @pytest.mark.slow
 def test_a_writer_to_a_bucket_cannot_hide_a_picture_that_it_has_taken_in(memory_bucket):
     store, secret = memory_bucket.open(), png(1, 120)
-    with store.archive.open("run", "w") as file:
-        # This is enough text to be encoded before the file is closed.
-        file.write(b64(secret) + "\n" + "Nothing happens.\n" * 1_000_000)
-        with pytest.raises(ConflictError, match="media that a running writer holds"):
-            store.erase(Media(secret))
-    assert store.erase(Media(secret)).transcripts == ("run",)
+    file = store.archive.open("run", "w")
+    # This is enough text to be encoded before the file is closed.
+    file.write(b64(secret) + "\n" + "Nothing happens.\n" * 1_000_000)
+    with pytest.raises(ConflictError, match="media that a running writer holds"):
+        store.erase(Media(secret))
+    with pytest.raises(ConflictError, match="has been erased meanwhile; write it again"):
+        file.close()
+    store.erase(Media(secret))
+    assert (store.archive.list(), memory_bucket.blobs()) == ([], [])
 
 
 def test_what_cannot_be_searched_is_named_and_the_rest_is_erased(store):

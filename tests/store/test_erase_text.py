@@ -122,7 +122,8 @@ def test_a_log_that_ends_within_it_loses_both_parts_once_it_goes_on(plain_place,
 
 @pytest.mark.slow
 def test_a_writer_that_has_taken_it_in_before_the_erasure_leaves_it_out(plain_place):
-    store, rest = plain_place.open(), line("Nothing new.") * 600_000
+    # This is enough to be encoded before the file is closed, and repeats so much that no frame is written yet.
+    store, rest = plain_place.open(), words(0, 100_000) * 140
     with store.archive.open("log", "wb") as file:
         file.write(line(KEY) + rest)
         store.erase_text(KEY)
