@@ -274,7 +274,9 @@ impl Batch {
 
     fn feed(&mut self, source: &mut dyn Read, mut draft: Draft, work: &Work) -> Result<Draft> {
         self.feeder.feed(source, &mut self.encoder, &mut draft, work)?;
-        self.encoder.pool.compress_ahead(Effort::Fast.level(), work.on_cores().threads() - 1);
+        // The second thread keeps a core busy when the first one ends in the middle of the next file.
+        let threads = 2 * (work.on_cores().threads() - 1);
+        self.encoder.pool.compress_ahead(Effort::Fast.level(), threads);
         Ok(draft)
     }
 

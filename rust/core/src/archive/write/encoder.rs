@@ -111,10 +111,14 @@ impl Encoder {
 
     /// Writes what has piled up, so that memory stays level.
     pub fn make_room(&mut self, draft: &mut Draft, work: &Work) -> Result<()> {
+        let (at_once, idle) = (self.effort.frames_at_once(work.threads()), self.pool.idle());
         if draft.extents.len() >= MAX_EXTENTS || draft.table_len() >= MAX_POINTERS / 2 {
             self.write_pages(&mut [draft], work)?;
-        } else if self.pool.unwritten() >= self.effort.frames_at_once(work.threads()) {
+        } else if self.pool.unwritten() >= 3 * at_once {
             self.flush(work)?;
+        } else if idle >= at_once {
+            // Waiting for the frames that are still being compressed would leave this core unused.
+            self.pool.flush_oldest(idle, &self.archive, &mut self.commit, self.effort.level(), work)?;
         }
         self.matcher.trim(&self.pool);
         work.check()

@@ -164,6 +164,12 @@ impl Pool {
         self.unwritten.len()
     }
 
+    /// How many of the unwritten frames, from the oldest on, no thread is working on.
+    pub fn idle(&self) -> usize {
+        let is_idle = |slot: &&u32| self.compressing.get(slot).is_none_or(JoinHandle::is_finished);
+        self.unwritten.iter().take_while(is_idle).count()
+    }
+
     /// Starts to compress the frames that have been ended, on at most `threads` threads, while the caller goes on.
     pub fn compress_ahead(&mut self, level: i32, threads: usize) {
         for index in &self.unwritten {
@@ -182,10 +188,23 @@ impl Pool {
 
     /// Writes and claims the frames that have been ended.
     pub fn flush(&mut self, archive: &Archive, commit: &mut Commit, level: i32, work: &Work) -> Result<()> {
-        if self.unwritten.is_empty() {
+        self.flush_oldest(self.unwritten.len(), archive, commit, level, work)
+    }
+
+    /// Writes and claims the first `count` of the frames that have been ended.
+    pub fn flush_oldest(
+        &mut self,
+        count: usize,
+        archive: &Archive,
+        commit: &mut Commit,
+        level: i32,
+        work: &Work,
+    ) -> Result<()> {
+        if count == 0 {
             return Ok(());
         }
-        let slots: Vec<&Slot> = self.unwritten.iter().map(|slot| &self.slots[*slot as usize]).collect();
+        let slots: Vec<&Slot> =
+            self.unwritten[..count].iter().map(|slot| &self.slots[*slot as usize]).collect();
         if slots.iter().any(|slot| slot.content.len() > MAX_CONTENT) {
             return Err(Error::Store("a frame would be too long to read back; please report this".into()));
         }
@@ -208,7 +227,7 @@ impl Pool {
         })?;
         step.add_in(&archive.frames, files.iter().map(|(blob, _)| blob))?;
         self.bytes_stored += added.iter().sum::<u64>();
-        for (index, (blob, _)) in std::mem::take(&mut self.unwritten).into_iter().zip(&files) {
+        for (index, (blob, _)) in self.unwritten.drain(..count).zip(&files) {
             let slot = &mut self.slots[index as usize];
             let frame = FrameRef::new(blob.digest, slot.content.len());
             slot.stored = Some(frame);
