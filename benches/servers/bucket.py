@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
-from chatmedia import ObjectStore
+from chatmedia import ObjectStore, Snapshot
 from support.s3_proxy import Proxy
 from support.s3_server import PROGRAM, S3Server
 
@@ -26,7 +26,7 @@ def s3_proxy(folder: Path) -> Iterator[Proxy]:
     os.environ.update(server.environment)
     try:
         # A new SeaweedFS holds back its first conditional write for about 20 s.
-        ObjectStore("s3://bucket/first").put(b"")
+        ObjectStore("s3://bucket/first").save(Snapshot(id="first", messages=[]))
         with closing(Proxy(server.endpoint)) as proxy:
             yield proxy
     finally:
