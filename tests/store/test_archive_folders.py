@@ -17,7 +17,7 @@ from chatmedia.store._folders import is_store
 from chatmedia.store.archive._names import named_source, source_of
 from support import b64, png, run
 from support.systems import needs_linux, needs_posix, needs_symlinks
-from support.transcripts import add, contents
+from support.transcripts import add, contents, words
 
 NOW = timedelta()
 
@@ -53,6 +53,15 @@ def test_a_folder_goes_in_and_comes_out_with_progress(store):
     assert (restored.ok, restored.size, steps[-1]) == (True, 10, (10, 10))
     assert {name: Path(name).read_bytes() for name in files} == files
     assert "overwrite=True" in store.archive.restore("logs/a", ".").failures[0]
+
+
+def test_files_come_back_whose_frames_are_written_while_later_ones_are_compressed(store):
+    sizes = [700_000, 30, 2_500_000, 400_000] * 5
+    files = {f"logs/{number:02}": words(number, size) for number, size in enumerate(sizes)}
+    for name, data in files.items():
+        write(name, data)
+    assert store.archive.add_all("logs").ok
+    assert (contents(store) == files, store.check().ok) == (True, True)
 
 
 def test_a_stream_is_added_under_a_name(store):

@@ -238,6 +238,13 @@ def test_a_provider_that_never_answers_stops_the_run(batch, provider):
     assert len(provider.requests) == 20
 
 
+def test_an_unusable_answer_still_shows_that_the_provider_answers(batch, provider):
+    # The task is asked a second time before its row fails.
+    provider.script(*[Drop()] * 19, "no JSON", "no JSON", *[Drop()] * 19)
+    outcomes = [outcome for _, outcome in batch(photos(40), concurrency=1, max_retries=0)]
+    assert (type(outcomes[19]), outcomes[39].results) == (ResponseError, RESULTS)
+
+
 def test_leaving_the_loop_ends_the_requests_also_inside_an_event_loop(batch, provider):
     provider.script(Hang(), RESULTS)
 
