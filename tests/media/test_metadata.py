@@ -231,15 +231,26 @@ def test_a_video_keeps_its_rotation_and_loses_its_dates():
 @pytest.mark.parametrize(
     "layout", ["", FRAGMENTS, "-movflags frag_keyframe+omit_tfhd_offset -frag_duration 200000"]
 )
-def test_the_samples_of_a_metadata_track_are_blanked(layout, tmp_path):
+@pytest.mark.parametrize(("handler", "codec"), [(b"meta", b"gpmd"), (b"sbtl", b"tx3g"), (b"text", b"tx3g")])
+def test_the_samples_of_sensor_and_subtitle_tracks_are_blanked(handler, codec, layout, tmp_path):
     cues = (f"{n + 1}\n00:00:00,{n}00 --> 00:00:00,{n}50\nHideout{'!' * n}\n\n" for n in range(6))
     (tmp_path / "track.srt").write_text("".join(cues))
     subtitled = ffmpeg(f"{BOTH} -i {tmp_path / 'track.srt'} -c:s mov_text {layout} -f mp4")
-    assert stripped(subtitled) is None
-    video = subtitled.replace(b"sbtl", b"meta").replace(b"tx3g", b"gpmd")
+    video = subtitled.replace(b"sbtl", handler).replace(b"tx3g", codec)
     result = stripped(video)
     assert (video.count(SECRET), is_private(result), len(result)) == (6, False, len(video))
     assert decoded(result) == (decoded(video)[0], 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("container", ["mp4", "mov"])
+def test_a_video_plays_without_the_track_of_its_chapters(container, tmp_path):
+    chapters = tmp_path / "chapters.txt"
+    chapters.write_text(";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/1000\nSTART=0\nEND=300\ntitle=Hideout\n")
+    video = ffmpeg(f"{BOTH} -i {chapters} -map_chapters 2 -f {container}")
+    result = stripped(video)
+    assert (is_private(video), is_private(result)) == (True, False)
+    assert decoded(result) == decoded(video)
 
 
 def test_samples_that_lie_past_their_box_are_not_taken_for_a_trailer():

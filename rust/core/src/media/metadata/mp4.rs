@@ -10,9 +10,10 @@ use crate::media::formats::mp4_duration::after_dates;
 use crate::media::input::{Check, Input, require};
 
 /// The handlers of the tracks that are seen or heard, or that those refer to. Any other track is metadata.
-const PLAYED: [&[u8; 4]; 16] = [
-    b"vide", b"soun", b"auxv", b"pict", b"MPEG", b"m1v ", b"m1a ", b"text", b"sbtl", b"subt", b"subp",
-    b"clcp", b"tmcd", b"hint", b"sdsm", b"odsm",
+/// That includes subtitles in text, since drones and dashcams record their position there.
+const PLAYED: [&[u8; 4]; 13] = [
+    b"vide", b"soun", b"auxv", b"pict", b"MPEG", b"m1v ", b"m1a ", b"subp", b"clcp", b"tmcd", b"hint",
+    b"sdsm", b"odsm",
 ];
 /// No real file nests the boxes that are entered here any deeper.
 const MAX_DEPTH: usize = 6;
@@ -79,7 +80,9 @@ fn metadata_track_id(input: &mut Input, track: &Body) -> Check<Option<usize>> {
 
 fn find_in(input: &mut Input, edits: &mut Edits, atom: &Atom, depth: usize) -> Check {
     match &atom.kind {
-        b"trak" | b"mdia" | b"minf" | b"stbl" | b"mvex" | b"moof" | b"traf" if depth < MAX_DEPTH => {
+        b"trak" | b"tref" | b"mdia" | b"minf" | b"stbl" | b"mvex" | b"moof" | b"traf"
+            if depth < MAX_DEPTH =>
+        {
             let walked = children(input, &atom.body, |input, child| {
                 // In a fragment, this box holds times and what decryption needs.
                 let is_needed = atom.kind == *b"traf" && child.kind == *b"uuid";
@@ -100,7 +103,8 @@ fn find_in(input: &mut Input, edits: &mut Edits, atom: &Atom, depth: usize) -> C
                 _ => atom.free(input, edits),
             }
         }
-        b"uuid" | b"XMP_" | b"free" | b"skip" => atom.free(input, edits),
+        // A `chap` box would refer to the track of chapters, which is gone.
+        b"chap" | b"uuid" | b"XMP_" | b"free" | b"skip" => atom.free(input, edits),
         _ => Ok(()),
     }
 }
