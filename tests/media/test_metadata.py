@@ -253,6 +253,27 @@ def test_a_video_plays_without_the_track_of_its_chapters(container, tmp_path):
     assert decoded(result) == decoded(video)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["", "-live 1"])
+def test_a_webm_loses_its_subtitles(layout, tmp_path):
+    (tmp_path / "track.srt").write_text("1\n00:00:00,000 --> 00:00:00,300\nHideout\n")
+    video = ffmpeg(f"{BOTH} -i {tmp_path / 'track.srt'} -c:v libvpx -c:s webvtt {layout} -f webm")
+    result = stripped(video)
+    assert (is_private(video), is_private(result), len(result)) == (True, False, len(video))
+    assert decoded(result) == decoded(video)
+
+
+@pytest.mark.slow
+def test_an_avi_loses_the_content_of_its_text_stream(tmp_path):
+    # FFmpeg cannot write such a stream, so one of sound is renamed.
+    (tmp_path / "track").write_bytes(SECRET * 400)
+    inputs = f"{BOTH} -f u8 -ar 8000 -i {tmp_path / 'track'} -map 0 -map 1 -map 2"
+    video = b"txts".join(ffmpeg(f"{inputs} -c:a pcm_u8 -f avi").rsplit(b"auds", 1))
+    result = stripped(video)
+    assert (is_private(video), is_private(result), len(result)) == (True, False, len(video))
+    assert decoded(result) == decoded(video)
+
+
 def test_samples_that_lie_past_their_box_are_not_taken_for_a_trailer():
     video = made("mp4-silent")
     data = video.index(b"mdat") - 4

@@ -16,11 +16,11 @@ const TIMESTAMP_SCALE: usize = 0x2a_d7b1;
 const DURATION: usize = 0x4489;
 pub const TRACKS: usize = 0x1654_ae6b;
 pub const TRACK: usize = 0xae;
-const TRACK_TYPE: usize = 0x83;
+pub const TRACK_TYPE: usize = 0x83;
 pub const CLUSTER: usize = 0x1f43_b675;
 const CLUSTER_TIMESTAMP: usize = 0xe7;
-const SIMPLE_BLOCK: usize = 0xa3;
-const BLOCK_GROUP: usize = 0xa0;
+pub const SIMPLE_BLOCK: usize = 0xa3;
+pub const BLOCK_GROUP: usize = 0xa0;
 const BLOCK: usize = 0xa1;
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ fn walk(input: &mut Input, seen: &mut Seen) -> Check {
             SIMPLE_BLOCK | BLOCK_GROUP => {
                 seen.block = true;
                 if seen.stated_ticks.is_none_or(|ticks| ticks <= 0.0)
-                    && let Some(offset) = duration::if_readable(block_offset(input, id, body))?
+                    && let Some(offset) = duration::if_readable(block_offset(input, id, body..at))?
                 {
                     seen.timestamps.add(seen.cluster_timestamp.saturating_add_signed(offset.into()));
                 }
@@ -132,16 +132,26 @@ fn read_info(input: &mut Input, info: Range<usize>, seen: &mut Seen) -> Check {
 }
 
 /// The ticks from the cluster's timestamp to that of a simple block, or of the block that starts a group.
-fn block_offset(input: &mut Input, id: usize, mut body: usize) -> Check<Option<i16>> {
-    if id == BLOCK_GROUP {
-        let (BLOCK, block, _) = element(input, body)? else { return Ok(None) };
-        body = block;
-    }
-    let (_, track_len) = number(input, body)?;
-    Ok(Some(i16::from_be_bytes(input.array(body + track_len)?)))
+fn block_offset(input: &mut Input, id: usize, body: Range<usize>) -> Check<Option<i16>> {
+    let Some((_, rest)) = block_track(input, id, body)? else { return Ok(None) };
+    Ok(Some(i16::from_be_bytes(input.array(rest.start)?)))
 }
 
-fn unsigned(bytes: &[u8]) -> usize {
+/// Returns the number of a block's track, and the rest of the block after that number.
+pub fn block_track(
+    input: &mut Input,
+    id: usize,
+    mut body: Range<usize>,
+) -> Check<Option<(usize, Range<usize>)>> {
+    if id == BLOCK_GROUP {
+        let (BLOCK, block, len) = element(input, body.start)? else { return Ok(None) };
+        body = block..len.map_or(body.end, |len| body.end.min(block + len));
+    }
+    let (track, len) = number(input, body.start)?;
+    Ok(Some((track - (1 << (7 * len)), body.start + len..body.end)))
+}
+
+pub fn unsigned(bytes: &[u8]) -> usize {
     bytes.iter().take(8).fold(0, |value, byte| value << 8 | usize::from(*byte))
 }
 

@@ -12,10 +12,14 @@ const NEEDED: [&[u8; 4]; 22] = [
 ];
 /// FFmpeg reserves room for an index with padding that starts with the index's header.
 const RESERVED_HEADER: usize = 32;
+/// A frame names its stream with two digits.
+const MAX_STREAMS: usize = 100;
 
 pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
     let (big_endian, is_rf64) = (input.has(0, b"FORM")?, input.has(0, b"RF64")?);
     let (mut at, mut long_len) = (12, 0);
+    // It says for each stream of an AVI whether that is text, in which dashcams record their position.
+    let mut is_text = Vec::new();
     while at + 8 <= input.len {
         if id3::is_appended(input, at)? {
             return edits.zero(at..input.len);
@@ -31,6 +35,11 @@ pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
                 at += 12;
                 continue;
             }
+            (b"LIST", b"movi" | b"rec ") if is_text.contains(&true) => {
+                at += 12;
+                continue;
+            }
+            (b"strh", kind) if is_text.len() < MAX_STREAMS => is_text.push(kind == b"txts"),
             (b"data", _) if long_len > 0 => chunk.body.end = body.saturating_add(long_len).min(input.len),
             (b"data" | b"SSND", _) | (b"LIST", b"movi" | b"wavl" | b"rec ") => {
                 if chunk.has_unknown_length() {
@@ -40,8 +49,13 @@ pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
             (b"ds64", _) if is_rf64 => long_len = input.le::<8>(body + 8)?,
             // Cameras put EXIF where a codec's own data belongs.
             (b"strd", start) if start != b"AVIF" => {}
-            // These are a stream's frames and indexes, outside their list.
-            ([b'0'..=b'9', b'0'..=b'9', ..] | [b'i', b'x', ..], _) => {}
+            // These are a stream's frames and indexes.
+            ([tens @ b'0'..=b'9', ones @ b'0'..=b'9', ..], _) => {
+                if is_text.get(usize::from((tens - b'0') * 10 + (ones - b'0'))) == Some(&true) {
+                    edits.blank(input, chunk.body.clone())?;
+                }
+            }
+            ([b'i', b'x', ..], _) => {}
             (b"LIST", b"INFO") if names_only_encoder(input, &chunk)? => {}
             (b"JUNK" | b"FLLR" | b"PAD ", _) => {
                 if !is_filled(input, body + RESERVED_HEADER..chunk.body.end.min(input.len), 0)? {

@@ -1,17 +1,22 @@
-//! WebM: tags, titles, the date, chapters and attachments become void elements, so that all offsets hold.
+//! WebM: tags, titles, the date, chapters and attachments become void elements and subtitles blank, so that all offsets hold.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
-use super::edits::{Edits, is_filled};
+use super::edits::{Edits, MAX_EDITS, TOO_MUCH, is_filled};
 use super::{if_intact, is_technical};
-use crate::media::formats::webm::{CLUSTER, HEADER, INFO, SEGMENT, TRACK, TRACKS, element};
-use crate::media::input::{CUT_SHORT, Check, Input};
+use crate::media::formats::webm::{
+    BLOCK_GROUP, CLUSTER, HEADER, INFO, SEGMENT, SIMPLE_BLOCK, TRACK, TRACK_TYPE, TRACKS, block_track,
+    element, unsigned,
+};
+use crate::media::input::{CUT_SHORT, Check, Input, require};
 
 const VOID: usize = 0xec;
 const CRC: usize = 0xbf;
 const TITLE: usize = 0x7ba9;
 const DATE: usize = 0x4461;
 const FILE_NAME: usize = 0x7384;
+const TRACK_NUMBER: usize = 0xd7;
 const TRACK_NAME: usize = 0x536e;
 const ATTACHMENTS: usize = 0x1941_a469;
 const CHAPTERS: usize = 0x1043_a770;
@@ -23,9 +28,15 @@ const TAG_NAME: usize = 0x45a3;
 const TAG_STRING: usize = 0x4487;
 const TAG_LANGUAGE: usize = 0x447a;
 const TAG_DEFAULT: usize = 0x4484;
+/// The types of the tracks of subtitles and of timed metadata.
+const TEXT_TRACKS: [usize; 2] = [0x11, 0x21];
+/// A cue starts with a line for its name and one for its settings.
+const EMPTY_CUE: &[u8] = b"\n\n";
 
 pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
     let (mut at, mut segment_end) = (0, None);
+    // A track's entry may give its number and its type in either order.
+    let (mut text_tracks, mut number, mut is_text) = (HashSet::new(), None, false);
     while at < input.len {
         let found = if_intact(element(input, at))?;
         // Players go on past a segment's stated end, if a cluster or a joined file follows.
@@ -34,8 +45,11 @@ pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
         }
         // A live recording may end anywhere.
         let Some((id, body, len)) = found else { break };
-        if id == SEGMENT {
-            segment_end = len.filter(|len| *len > 0).map(|len| body + len);
+        match id {
+            SEGMENT => segment_end = len.filter(|len| *len > 0).map(|len| body + len),
+            TRACKS => text_tracks = HashSet::new(),
+            TRACK => (number, is_text) = (None, false),
+            _ => {}
         }
         if matches!(id, SEGMENT | INFO | TRACKS | TRACK | CLUSTER) {
             at = body;
@@ -44,6 +58,24 @@ pub fn find(input: &mut Input, edits: &mut Edits) -> Check {
         let Some(end) = len.map(|len| (body + len).min(input.len)) else { break };
         match id {
             TITLE | DATE | FILE_NAME | TRACK_NAME => void(input, edits, at..end)?,
+            TRACK_NUMBER | TRACK_TYPE => {
+                let value = unsigned(input.get(body, end.saturating_sub(body))?);
+                if id == TRACK_NUMBER {
+                    number = Some(value);
+                } else {
+                    is_text = TEXT_TRACKS.contains(&value);
+                }
+                text_tracks.extend(number.filter(|_| is_text));
+                require(text_tracks.len() <= MAX_EDITS, TOO_MUCH)?;
+            }
+            SIMPLE_BLOCK | BLOCK_GROUP if !text_tracks.is_empty() => {
+                if let Some((track, rest)) = if_intact(block_track(input, id, body..end))?.flatten()
+                    && text_tracks.contains(&track)
+                {
+                    // The block keeps its time and flags, since a live recording's duration comes from the blocks.
+                    edits.overwrite(input, rest.start + 3..rest.end, EMPTY_CUE, b' ')?;
+                }
+            }
             TAGS if if_intact(are_technical(input, body..end))? == Some(true) => {}
             // The index points at these, so they stay and are emptied.
             TAGS | ATTACHMENTS | CHAPTERS => void(input, edits, body..end)?,
